@@ -23,7 +23,7 @@ demo:
 test:
 	$(TEST) -race ./...
 	$(TEST) ./ring ./policy ./test/replay
-	$(TEST) -run Allocates ./internal/s3api
+	$(TEST) -run Allocates ./internal/serve/s3api
 
 install-real:
 	test/install.sh trino clients kerberos network browser prometheus shells kubernetes
@@ -70,8 +70,8 @@ lint:
 	$(LINT)/golangci-lint run
 	git ls-files -z '*.sh' .ci/run packaging/deb | xargs -0 shellcheck
 	$(LINT)/ruff check --select E,F,W,I,B,ANN --line-length 120 .
-	$(WEBLINT)/.bin/tsc --project internal/console
-	NODE_PATH=$(WEBLINT) $(WEBLINT)/.bin/eslint --config internal/console/eslint.config.cjs internal/console/static
+	$(WEBLINT)/.bin/tsc --project internal/serve/console
+	NODE_PATH=$(WEBLINT) $(WEBLINT)/.bin/eslint --config internal/serve/console/eslint.config.cjs internal/serve/console/static
 
 # BENCH picks benchmarks by name, and BENCHFLAGS takes test/bench's flags, as in
 # "make bench BENCH=Soak BENCHFLAGS='-soak-time 1m'". docs/benchmarks.md lists them.
@@ -79,5 +79,5 @@ BENCH ?= .
 bench:
 	test/install.sh bench trino clients
 	go test -tags bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./test/bench -args $(BENCHFLAGS)
-	go test -run '^$$' -bench '$(BENCH)' -p 1 -count 3 -timeout 30m ./internal/rpc ./ring ./router ./pagestore/evict ./node/internal/footer ./test/footers
+	go test -run '^$$' -bench '$(BENCH)' -p 1 -count 3 -timeout 30m ./internal/serve/rpc ./ring ./router ./pagestore/evict ./node/internal/footer ./test/footers
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -p 1 ./membership ./node/internal/stats

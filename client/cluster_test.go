@@ -21,7 +21,7 @@ import (
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/client"
-	"github.com/lakecache/lakecache/internal/rpc"
+	"github.com/lakecache/lakecache/internal/serve/rpc"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/membership"
 	"github.com/lakecache/lakecache/node"

@@ -11,7 +11,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/lakecache/lakecache/internal/cli"
-	"github.com/lakecache/lakecache/internal/engineconfig"
+	"github.com/lakecache/lakecache/internal/ctl/engineconfig"
 )
 
 type grammar struct {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakecache/lakecache/internal/ctl/demo"
 	"github.com/lakecache/lakecache/internal/daemon"
-	"github.com/lakecache/lakecache/internal/demo"
 )
 
 type demoCommand struct {

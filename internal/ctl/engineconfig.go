@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/lakecache/lakecache/api"
-	"github.com/lakecache/lakecache/internal/engineconfig"
+	"github.com/lakecache/lakecache/internal/ctl/engineconfig"
 )
 
 type engineConfigCommand struct {

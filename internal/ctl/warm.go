@@ -10,7 +10,7 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 
 	"github.com/lakecache/lakecache/internal/cli"
-	"github.com/lakecache/lakecache/internal/warm"
+	"github.com/lakecache/lakecache/internal/cluster/warm"
 	"github.com/lakecache/lakecache/lake"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/lakecache/lakecache/client"
-	"github.com/lakecache/lakecache/internal/fleet"
-	"github.com/lakecache/lakecache/internal/splice"
+	"github.com/lakecache/lakecache/internal/cluster/fleet"
+	"github.com/lakecache/lakecache/internal/cluster/splice"
 	"github.com/lakecache/lakecache/membership"
 	"github.com/lakecache/lakecache/node"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/lakecache/lakecache/api"
-	"github.com/lakecache/lakecache/internal/console"
+	"github.com/lakecache/lakecache/internal/serve/console"
 )
 
 // addConsole adds a router's web page, and the history behind its charts.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/cli"
-	"github.com/lakecache/lakecache/internal/rpc"
-	"github.com/lakecache/lakecache/internal/upkeep"
+	"github.com/lakecache/lakecache/internal/cluster/upkeep"
+	"github.com/lakecache/lakecache/internal/serve/rpc"
 	"github.com/lakecache/lakecache/membership"
 	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/policy"

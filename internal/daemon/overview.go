@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/lakecache/lakecache/api"
-	"github.com/lakecache/lakecache/internal/rpc"
+	"github.com/lakecache/lakecache/internal/serve/rpc"
 )
 
 // addOverview adds a router's view of the whole cluster.

@@ -19,9 +19,9 @@ import (
 	"github.com/lakecache/lakecache/client"
 	"github.com/lakecache/lakecache/internal/auth"
 	"github.com/lakecache/lakecache/internal/cli"
-	"github.com/lakecache/lakecache/internal/fleet"
-	"github.com/lakecache/lakecache/internal/rpc"
-	"github.com/lakecache/lakecache/internal/upkeep"
+	"github.com/lakecache/lakecache/internal/cluster/fleet"
+	"github.com/lakecache/lakecache/internal/cluster/upkeep"
+	"github.com/lakecache/lakecache/internal/serve/rpc"
 	"github.com/lakecache/lakecache/membership"
 )
 

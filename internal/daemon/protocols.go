@@ -10,9 +10,9 @@ import (
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/cli"
-	"github.com/lakecache/lakecache/internal/fleet"
-	"github.com/lakecache/lakecache/internal/s3api"
-	"github.com/lakecache/lakecache/internal/webhdfs"
+	"github.com/lakecache/lakecache/internal/cluster/fleet"
+	"github.com/lakecache/lakecache/internal/serve/s3api"
+	"github.com/lakecache/lakecache/internal/serve/webhdfs"
 	"github.com/lakecache/lakecache/lake"
 )
 

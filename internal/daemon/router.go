@@ -11,8 +11,8 @@ import (
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/cli"
-	"github.com/lakecache/lakecache/internal/fleet"
-	"github.com/lakecache/lakecache/internal/rpc"
+	"github.com/lakecache/lakecache/internal/cluster/fleet"
+	"github.com/lakecache/lakecache/internal/serve/rpc"
 	"github.com/lakecache/lakecache/membership"
 )
 

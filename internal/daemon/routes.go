@@ -13,7 +13,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/lakecache/lakecache/internal/auth"
-	"github.com/lakecache/lakecache/internal/rpc"
+	"github.com/lakecache/lakecache/internal/serve/rpc"
 	"github.com/lakecache/lakecache/lake"
 )
 

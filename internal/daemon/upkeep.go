@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/lakecache/lakecache/internal/cli"
-	"github.com/lakecache/lakecache/internal/fleet"
-	"github.com/lakecache/lakecache/internal/rpc"
-	"github.com/lakecache/lakecache/internal/upkeep"
+	"github.com/lakecache/lakecache/internal/cluster/fleet"
+	"github.com/lakecache/lakecache/internal/cluster/upkeep"
+	"github.com/lakecache/lakecache/internal/serve/rpc"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
 )

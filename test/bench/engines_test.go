@@ -19,7 +19,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/lakecache/lakecache/internal/engineconfig"
+	"github.com/lakecache/lakecache/internal/ctl/engineconfig"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/test/cluster"
 	"github.com/lakecache/lakecache/test/engines/trino"

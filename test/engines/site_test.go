@@ -14,7 +14,7 @@ import (
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/auth"
-	"github.com/lakecache/lakecache/internal/engineconfig"
+	"github.com/lakecache/lakecache/internal/ctl/engineconfig"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/test/cluster"
 	"github.com/lakecache/lakecache/test/hdfs"

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakecache/lakecache/internal/engineconfig"
+	"github.com/lakecache/lakecache/internal/ctl/engineconfig"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/test/cluster"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lakecache/lakecache/internal/engineconfig"
+	"github.com/lakecache/lakecache/internal/ctl/engineconfig"
 	"github.com/lakecache/lakecache/test/engines/trino"
 	"github.com/lakecache/lakecache/test/minio"
 	"github.com/lakecache/lakecache/test/real/footer"

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakecache/lakecache/internal/warm"
+	"github.com/lakecache/lakecache/internal/cluster/warm"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/test/cluster"
 	"github.com/lakecache/lakecache/test/table"

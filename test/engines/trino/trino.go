@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakecache/lakecache/internal/engineconfig"
+	"github.com/lakecache/lakecache/internal/ctl/engineconfig"
 	"github.com/lakecache/lakecache/test/cluster"
 )
 

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/lakecache/lakecache/internal/webhdfs"
+	"github.com/lakecache/lakecache/internal/serve/webhdfs"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/origin"

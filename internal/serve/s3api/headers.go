@@ -1,0 +1,104 @@
+package s3api
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/lakecache/lakecache/internal/serve/http1"
+	"github.com/lakecache/lakecache/lake"
+)
+
+// These lists hold header names in lower case. One that ends in a dash stands for all that start so.
+var (
+	// toOrigin describes the object, or guards the write.
+	toOrigin = []string{
+		"cache-control", "content-disposition", "content-encoding", "content-language", "content-md5", "content-type",
+		"expires", "if-match", "if-none-match", "if-unmodified-since",
+		"x-amz-checksum-", "x-amz-copy-source-if-", "x-amz-copy-source-range", "x-amz-expected-bucket-owner",
+		"x-amz-if-match-", "x-amz-meta-", "x-amz-metadata-directive", "x-amz-mp-object-size", "x-amz-request-payer",
+		"x-amz-sdk-checksum-algorithm", "x-amz-server-side-encryption", "x-amz-server-side-encryption-aws-kms-key-id",
+		"x-amz-server-side-encryption-bucket-key-enabled", "x-amz-server-side-encryption-context",
+		"x-amz-storage-class", "x-amz-tagging", "x-amz-tagging-directive",
+	}
+	// forThisHop is spent on the way from the client.
+	forThisHop = []string{
+		"x-amz-algorithm", "x-amz-api-version", "x-amz-content-sha256", "x-amz-credential", "x-amz-date",
+		"x-amz-decoded-content-length", "x-amz-expires", "x-amz-security-token", "x-amz-signature",
+		"x-amz-signedheaders", "x-amz-te", "x-amz-trailer", "x-amz-user-agent",
+	}
+	// fromOrigin leaves out version IDs, since clients that get one go on to ask for it.
+	fromOrigin = []string{
+		"etag", "retry-after", "x-amz-checksum-", "x-amz-delete-marker", "x-amz-expiration", "x-amz-id-2",
+		"x-amz-request-id", "x-amz-server-side-encryption", "x-amz-server-side-encryption-",
+	}
+)
+
+func listed(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(n string) bool {
+		return n == name || (strings.HasSuffix(n, "-") && strings.HasPrefix(name, n))
+	})
+}
+
+// passedHeaders returns the headers of a write that the origin is to see. Any other x-amz-* header
+// is refused: passing it on could grant or lock with the node's rights, and dropping it would
+// quietly do something other than was asked.
+func (r *request) passedHeaders() (http.Header, error) {
+	passed := http.Header{}
+	add := func(name, value string) error {
+		switch {
+		case strings.ContainsFunc(name+value, func(c rune) bool { return (c < ' ' && c != '\t') || c == 0x7f }):
+			return fmt.Errorf("%w: %.64q holds a control character", lake.ErrInvalid, name)
+		case listed(toOrigin, name), name == "x-amz-acl" && (value == "private" || value == "bucket-owner-full-control"):
+			passed.Add(name, value)
+		case name == "x-amz-copy-source" && r.op.copies: // rewritten for the origin's bucket
+		case strings.HasPrefix(name, "x-amz-") && !listed(forThisHop, name):
+			return fmt.Errorf("%w: writes through the cache can't carry this %.64q", lake.ErrUnsupported, name)
+		}
+		return nil
+	}
+	for name, value := range r.x.Request.All() {
+		if err := add(strings.ToLower(string(name)), string(value)); err != nil {
+			return nil, err
+		}
+	}
+	// A presigned URL carries headers in its query.
+	for name, value := range r.query.All() {
+		if name := strings.ToLower(string(name)); strings.HasPrefix(name, "x-amz-") {
+			if err := add(name, string(value)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	dropChunkedCoding(passed)
+	return passed, nil
+}
+
+// dropChunkedCoding leaves in Content-Encoding only what is true of the object.
+func dropChunkedCoding(h http.Header) {
+	var kept []string
+	for _, value := range h.Values("Content-Encoding") {
+		for coding := range strings.SplitSeq(value, ",") {
+			if coding = strings.TrimSpace(coding); coding != "" && !strings.EqualFold(coding, "aws-chunked") {
+				kept = append(kept, coding)
+			}
+		}
+	}
+	h.Del("Content-Encoding")
+	if len(kept) > 0 {
+		h.Set("Content-Encoding", strings.Join(kept, ","))
+	}
+}
+
+// returnedFields returns the headers of the origin's answer that the client is to see.
+func returnedFields(h http.Header) (fields http1.Fields) {
+	for name, values := range h {
+		if lower := strings.ToLower(name); lower == "etag" {
+			fields = fields.Add("ETag", values[0]) // some clients know only this spelling
+		} else if listed(fromOrigin, lower) {
+			fields = fields.Add(lower, values[0])
+		}
+	}
+	return fields
+}

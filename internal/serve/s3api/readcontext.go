@@ -1,0 +1,67 @@
+package s3api
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/lakecache/lakecache/internal/serve/http1"
+	"github.com/lakecache/lakecache/lake"
+)
+
+// readContext gathers what the request says of its read, beyond S3's own headers.
+func (r *request) readContext() (read lake.Request, err error) {
+	read = lake.Request{
+		Path:    r.path,
+		Client:  cmp.Or(r.signed.Caller.Name, r.x.ClientIP()),
+		Watcher: clientWatch{r.x},
+	}
+	if id := r.header("X-Query-Id"); len(id) > 0 {
+		if len(id) > lake.MaxQueryIDBytes || !utf8.Valid(id) {
+			return read, fmt.Errorf("%w: X-Query-Id must be UTF-8 text of at most %d bytes", lake.ErrInvalid, lake.MaxQueryIDBytes)
+		}
+		if string(id) != r.lastQueryID {
+			r.lastQueryID = string(id)
+		}
+		read.QueryID = r.lastQueryID
+	}
+	if value := r.header("X-Cache-Here"); len(value) > 0 {
+		if read.CacheHere, err = strconv.ParseBool(strings.ToLower(string(value))); err != nil {
+			return read, fmt.Errorf("%w: X-Cache-Here must be true or false", lake.ErrInvalid)
+		}
+	}
+	if scope := r.header("X-Scope"); len(scope) > 0 && r.signed.Caller.MaySetScope {
+		if read.Scope, err = lake.ParseScope(string(scope)); err != nil {
+			return read, err
+		}
+	}
+	read.Want, err = r.want()
+	return read, err
+}
+
+// want returns the version that the request names, if any.
+func (r *request) want() (lake.Want, error) {
+	tag, mtime, length := r.header("X-Version-Etag"), r.header("X-Version-Mtime"), r.header("X-Version-Length")
+	if len(tag)+len(mtime)+len(length) == 0 {
+		return lake.Want{}, nil
+	}
+	want := lake.Want{Tag: string(bytes.Trim(tag, `"`))}
+	if millis, ok := parseOffset(mtime); ok {
+		want.ModTime = time.UnixMilli(millis)
+	}
+	var hasLength bool
+	if want.Length, hasLength = parseOffset(length); !hasLength || !want.Named() {
+		return want, fmt.Errorf("%w: a version is X-Version-Length with X-Version-ETag or X-Version-Mtime (milliseconds since 1970)", lake.ErrInvalid)
+	}
+	return want, nil
+}
+
+// A clientWatch ends a read whose client leaves while the node waits.
+type clientWatch struct{ x *http1.Exchange }
+
+func (w clientWatch) Waiting()          { w.x.CheckClient() }
+func (clientWatch) Serving(lake.Source) {}
