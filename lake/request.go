@@ -19,6 +19,9 @@ type Request struct {
 	// End is where the caller means to stop reading, if it knows. A file last seen shorter than
 	// that may have grown, so the node asks the origin.
 	End int64
+	// Range is what the caller is about to copy, if it knows. A node that must ask the origin for the
+	// version can then get those bytes in the same request.
+	Range Range
 
 	// Scope replaces the scope that the path implies.
 	Scope Scope
@@ -31,6 +34,20 @@ type Request struct {
 
 	// Watcher, if set, hears how the read is going.
 	Watcher Watcher
+}
+
+// A Range is bytes of a file whose length may not be known yet. It may reach past either end.
+type Range struct {
+	// Offset counts back from the end of the file if it is negative.
+	Offset, Length int64
+}
+
+// In returns the bytes [off, end) that r selects from a file of that length.
+func (r Range) In(length int64) (off, end int64) {
+	if off = min(r.Offset, length); off < 0 {
+		off = max(length+off, 0)
+	}
+	return off, off + min(r.Length, length-off)
 }
 
 // A Purpose says on whose behalf a read runs. Only reads for a client count as bytes served.

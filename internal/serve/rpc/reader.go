@@ -94,6 +94,7 @@ func (r *Reader) read(ctx context.Context, call *api.ReadRequest, sender *wire.S
 	if call.Length == nil {
 		length = math.MaxInt64
 	}
+	request.Range = lake.Range{Offset: off, Length: length}
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

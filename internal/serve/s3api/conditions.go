@@ -42,6 +42,11 @@ func (r *request) judge(info *lake.Info) verdict {
 	return proceed
 }
 
+// mayNeedNoBody reports whether the client has a copy, which it only wants to check.
+func (r *request) mayNeedNoBody() bool {
+	return len(r.header("If-None-Match"))+len(r.header("If-Modified-Since")) > 0
+}
+
 // listsTag reports whether a list of ETags covers tag, once each has lost the prefix. Like S3, it
 // does without the quotes.
 func listsTag(list []byte, tag, prefix string) bool {

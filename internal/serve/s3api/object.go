@@ -26,7 +26,9 @@ func (s *Server) getObject(r *request) error {
 		return err
 	}
 	asked := parseRange(r.header("Range"))
-	read.End = asked.end()
+	if read.End = asked.end(); !r.x.Request.IsHead() && !r.mayNeedNoBody() {
+		read.Range = asked.bytes()
+	}
 
 	for range maxOpens {
 		err = s.sendFile(r, read, asked)

@@ -3,6 +3,8 @@ package s3api
 import (
 	"bytes"
 	"math"
+
+	"github.com/lakecache/lakecache/lake"
 )
 
 // A byteRange is the value of a Range header. The zero value asks for the whole file.
@@ -67,6 +69,18 @@ func (r byteRange) end() int64 {
 		return r.first + 1
 	default:
 		return 0
+	}
+}
+
+// bytes returns r in the node's terms.
+func (r byteRange) bytes() lake.Range {
+	switch r.form {
+	case wholeFile:
+		return lake.Range{Length: maxOffset}
+	case suffixRange:
+		return lake.Range{Offset: -r.last, Length: r.last}
+	default:
+		return lake.Range{Offset: r.first, Length: max(r.last+1-r.first, 0)}
 	}
 }
 
