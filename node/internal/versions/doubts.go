@@ -3,6 +3,7 @@ package versions
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lakecache/lakecache/lake"
 )
@@ -23,13 +24,14 @@ type doubtLog struct {
 type doubt struct {
 	uri  string
 	tick uint64
+	at   time.Time
 }
 
 func (l *doubtLog) add(uri string, ticks *atomic.Uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	tick := ticks.Add(1)
-	l.ring[l.count%doubtsKept] = doubt{uri, tick}
+	l.ring[l.count%doubtsKept] = doubt{uri, tick, time.Now()}
 	l.count++
 	l.latest.Store(tick)
 }
@@ -48,6 +50,20 @@ func (l *doubtLog) since(uri string, tick uint64) bool {
 		}
 	}
 	return l.count > doubtsKept
+}
+
+// quietFor returns how long uri has certainly gone without a doubt, up to limit.
+func (l *doubtLog) quietFor(uri string, limit time.Duration) time.Duration {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	now := time.Now()
+	for back := 1; back <= min(l.count, doubtsKept); back++ {
+		d := l.ring[(l.count-back)%doubtsKept]
+		if ago := now.Sub(d.at); ago >= limit || back == doubtsKept || lake.Path(uri).Within(lake.Path(d.uri)) {
+			return min(ago, limit)
+		}
+	}
+	return limit
 }
 
 // spares reports whether no doubt covers uri after the tick in undoubted, which it moves on so that

@@ -74,8 +74,8 @@ type entry struct {
 }
 
 type answer struct {
-	file  *File
-	began time.Time
+	file    *File
+	checked time.Time
 	// undoubted is a tick up to which no doubt covers the answer, or 0 if it can't be trusted.
 	undoubted atomic.Uint64
 }
@@ -84,9 +84,13 @@ type stat struct {
 	tick  uint64
 	began time.Time
 
-	done chan struct{} // closed once file and err are set
+	done chan struct{} // closed once the rest is set
 	file *File
 	err  error
+	// age is how long before the stat began another node checked the file, and outdated whether
+	// this node has doubted it since.
+	age      time.Duration
+	outdated bool
 }
 
 // New returns an empty table.
@@ -104,42 +108,86 @@ func (t *Table) shard(p lake.Path) *shard {
 
 // Last returns the last answer for p, or nil, and whether it can still be taken as current.
 func (t *Table) Last(p lake.Path, now time.Time) (file *File, trusted bool) {
-	s := t.shard(p)
-	var a *answer
-	s.mu.RLock()
-	if e := s.paths[p]; e != nil {
-		a = e.answer
-	}
-	s.mu.RUnlock()
+	a := t.answer(p)
 	if a == nil {
 		return nil, false
 	}
-	return a.file, now.Sub(a.began) < a.file.MaxAge && t.doubts.spares(a.file.URI, &a.undoubted)
+	return a.file, now.Sub(a.checked) < a.file.MaxAge && t.doubts.spares(a.file.URI, &a.undoubted)
 }
 
-// Ask returns the answer of a stat that began after this call, or less than maxAge before it.
+func (t *Table) answer(p lake.Path) *answer {
+	s := t.shard(p)
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if e := s.paths[p]; e != nil {
+		return e.answer
+	}
+	return nil
+}
+
+// Age returns how long ago the last answer for p was checked, or lake.Never if there is no answer
+// or it is in doubt.
+func (t *Table) Age(p lake.Path) time.Duration {
+	a := t.answer(p)
+	if a == nil || !t.doubts.spares(a.file.URI, &a.undoubted) {
+		return lake.Never
+	}
+	return time.Since(a.checked)
+}
+
+// Allowance returns how old a check of uri may be for this table to take it from another node:
+// maxAge, or less if the file has been doubted within that time.
+func (t *Table) Allowance(uri string, maxAge time.Duration) time.Duration {
+	return t.doubts.quietFor(uri, maxAge)
+}
+
+// A Way finds the current version of one path. It also says how long before the call that version
+// was checked, which is 0 if it asked the origin.
+type Way = func(context.Context) (*File, time.Duration, error)
+
+// Ask returns an answer that was checked after this call began, or less than maxAge before it.
 // The URI is that of p.
 func (t *Table) Ask(ctx context.Context, p lake.Path, uri string, maxAge time.Duration, watcher lake.Watcher) (*File, error) {
+	return t.AskBy(ctx, p, uri, maxAge, watcher, t.direct(p))
+}
+
+func (t *Table) direct(p lake.Path) Way {
+	p = lake.Path(strings.Clone(string(p)))
+	return func(ctx context.Context) (*File, time.Duration, error) {
+		file, err := t.cfg.Stat(ctx, p)
+		return file, 0, err
+	}
+}
+
+// AskBy is Ask with the caller's own way to find the version, which runs in the background, once at
+// most, and only if there is no stat to share. If its answer is older than [Table.Allowance], the
+// origin is asked as well.
+func (t *Table) AskBy(ctx context.Context, p lake.Path, uri string, maxAge time.Duration, watcher lake.Watcher, way Way) (*File, error) {
 	arrived := t.ticks.Load()
 	usable := func(st *stat) bool {
 		return st.tick > arrived || time.Since(st.began) < maxAge && !t.doubts.since(uri, st.tick)
 	}
-	st, ok := t.join(p, usable, false)
-	if !ok {
-		if err := await.Within(ctx, st.done, watcher, queuePatience); err != nil {
+	for {
+		st, ok := t.join(p, usable, false, way)
+		if !ok {
+			if err := await.Within(ctx, st.done, watcher, queuePatience); err != nil {
+				return nil, err
+			}
+			st, _ = t.join(p, usable, true, way)
+		}
+		if err := await.Done(ctx, st.done, watcher); err != nil {
 			return nil, err
 		}
-		st, _ = t.join(p, usable, true)
+		if st.err != nil || st.age == 0 || st.age < maxAge && !st.outdated {
+			return st.file, st.err
+		}
+		way = t.direct(p)
 	}
-	if err := await.Done(ctx, st.done, watcher); err != nil {
-		return nil, err
-	}
-	return st.file, st.err
 }
 
 // join returns a usable stat of p, starting one if none is running. If an unusable one is running,
 // it returns that and false, unless told to overtake it.
-func (t *Table) join(p lake.Path, usable func(*stat) bool, overtake bool) (*stat, bool) {
+func (t *Table) join(p lake.Path, usable func(*stat) bool, overtake bool, way Way) (*stat, bool) {
 	s := t.shard(p)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -154,7 +202,11 @@ func (t *Table) join(p lake.Path, usable func(*stat) bool, overtake bool) (*stat
 	e.running++
 	t.cfg.Go(func(ctx context.Context) {
 		defer close(st.done)
-		st.file, st.err = t.cfg.Stat(ctx, p)
+		st.file, st.age, st.err = way(ctx)
+		if st.err == nil && st.age > 0 {
+			age := st.age + time.Since(st.began)
+			st.outdated = t.doubts.quietFor(st.file.URI, age) < age
+		}
 		if s.settle(p, e, st) {
 			t.cfg.Learned(p, st.file)
 		}
@@ -189,10 +241,10 @@ func (s *shard) settle(p lake.Path, e *entry, st *stat) (news bool) {
 	if e.running--; e.newest == st {
 		e.newest = nil
 	}
-	if st.tick > e.settled {
+	if st.tick > e.settled && !st.outdated {
 		switch gone := errors.Is(st.err, lake.ErrNotFound); {
 		case st.err == nil:
-			e.answer = &answer{file: st.file, began: st.began}
+			e.answer = &answer{file: st.file, checked: st.began.Add(-st.age)}
 			e.answer.undoubted.Store(st.tick)
 			e.settled, news = st.tick, true
 		case gone || errors.Is(st.err, lake.ErrDenied):
