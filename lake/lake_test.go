@@ -98,6 +98,15 @@ func TestParseMount(t *testing.T) {
 		"a=file://data":                   "three slashes",
 		"a=s3://id:hunter2@b":             "credentials",
 		"a=s3://id:hunter2/hunter2@b":     "credentials",
+		"a=s3://b?immutable_for=never":    "not a duration",
+		"a=s3://b?list_for":               "not a duration",
+		"a=s3://b?stale_if_error=-1h":     "not a duration",
+		"a=s3://b?immutable=[a":           "not a pattern",
+		"a=s3://b?immutable=s3://b/*":     "is a URI",
+		"a=s3://b?profile":                "name of a profile",
+		"a=s3://b?role_arn=reader":        "not an ARN",
+		"a=s3://b?authorize":              "neither origin nor keys",
+		"a=hdfs://nn?authorize=origin":    "s3:// origins only",
 		"a=s3://b?writeable":              "known:",
 		"a=s3://b?writable=maybe":         "neither true nor false",
 		"a=s3://b?revalidate_after=-1s":   "not a duration",
@@ -113,6 +122,31 @@ func TestParseMount(t *testing.T) {
 	} {
 		if _, err := lake.NewMounts(pair[:]...); err == nil {
 			t.Errorf("%+v are accepted together", pair)
+		}
+	}
+}
+
+func TestOptionsOfFreshnessAndCredentials(t *testing.T) {
+	m, err := lake.ParseMount("b=s3://b?immutable_for=1h&immutable=*.orc&Immutable=old/&list-for=30s&stale_if_error=0" +
+		"&profile=p&role_arn=arn:aws:iam::1:role/r&requester_pays&authorize=Origin")
+	if err != nil || *m.ImmutableFor != time.Hour || m.Immutable.String() != "*.orc old/" || *m.ListFor != 30*time.Second || *m.StaleIfError != 0 ||
+		m.Profile != "p" || m.RoleARN != "arn:aws:iam::1:role/r" || !m.RequesterPays || !m.AuthorizeAtOrigin || m == (lake.Mount{}) {
+		t.Errorf("got %+v: %v", m, err)
+	}
+}
+
+func TestGlobs(t *testing.T) {
+	globs, err := lake.ParseGlobs("*.{orc,avro}", "old/", "/top", "sales/**/0*_0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for key, want := range map[string]bool{
+		"a.orc": true, "t/d=1/a.avro": true, "a.orc/_SUCCESS": false, "a.csv": false,
+		"old/t/a.csv": true, "older/a": false, "t/old/a": false, "top": true, "t/top": false,
+		"sales/000000_0": true, "sales/t/d=1/000000_0": true, "t/sales/000000_0": false,
+	} {
+		if globs.Match(key) != want || (lake.Globs{}).Match(key) {
+			t.Errorf("%q: want %v", key, want)
 		}
 	}
 }

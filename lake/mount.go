@@ -25,6 +25,15 @@ type Mount struct {
 
 	// RevalidateAfter is how long a stat is trusted, from its start. Nil takes the node's setting.
 	RevalidateAfter *time.Duration
+	// ImmutableFor is how long a stat is trusted for a file that is never rewritten: one whose name
+	// shows that, or that Immutable matches. Nil, and no patterns, take the node's settings.
+	ImmutableFor *time.Duration
+	Immutable    Globs
+	// ListFor is how long a listing of a plain data folder is kept. Nil takes the node's setting.
+	ListFor *time.Duration
+	// StaleIfError is how long after a file was last current it is served while the origin fails.
+	// Nil takes the node's setting.
+	StaleIfError *time.Duration
 	// ScopePattern replaces the usual way from a key to its scope.
 	ScopePattern string
 	// Writable lets writes pass through to the origin.
@@ -37,6 +46,13 @@ type Mount struct {
 
 	// Endpoint and Region replace the AWS SDK's own choices for an S3 origin.
 	Endpoint, Region string
+	// Profile names the AWS profile whose credentials an S3 origin uses, and RoleARN a role that it
+	// assumes with them.
+	Profile, RoleARN string
+	// RequesterPays accepts the charges of a Requester Pays bucket.
+	RequesterPays bool
+	// AuthorizeAtOrigin lets an S3 origin decide what each caller of the S3 API may do.
+	AuthorizeAtOrigin bool
 }
 
 var mountName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
@@ -89,6 +105,9 @@ func (m *Mount) setRoot(root string) error {
 			return fmt.Errorf("option %q: %w", key, err)
 		}
 	}
+	if scheme != "s3" && (m.Profile != "" || m.RoleARN != "" || m.RequesterPays || m.AuthorizeAtOrigin) {
+		return errors.New("profile, role_arn, requester_pays and authorize=origin are for s3:// origins only")
+	}
 	return nil
 }
 
@@ -97,6 +116,16 @@ func (m *Mount) setOption(key, value string) (err error) {
 	case "revalidate_after":
 		m.RevalidateAfter = new(time.Duration)
 		*m.RevalidateAfter, err = ParseRevalidateAfter(value)
+	case "immutable_for":
+		m.ImmutableFor, err = parseSpan(value)
+	case "immutable":
+		var more Globs
+		more, err = ParseGlobs(value)
+		m.Immutable.lines += more.lines
+	case "list_for":
+		m.ListFor, err = parseSpan(value)
+	case "stale_if_error":
+		m.StaleIfError, err = parseSpan(value)
 	case "scope_pattern":
 		m.ScopePattern = value
 	case "writable":
@@ -109,10 +138,34 @@ func (m *Mount) setOption(key, value string) (err error) {
 		m.Endpoint = value
 	case "region":
 		m.Region = value
+	case "profile":
+		if m.Profile = value; value == "" {
+			err = errors.New("it takes the name of a profile in the AWS configuration files")
+		}
+	case "role_arn":
+		if m.RoleARN = value; !strings.HasPrefix(value, "arn:") || strings.Count(value, ":") < 5 {
+			err = fmt.Errorf("%q is not an ARN such as arn:aws:iam::123456789012:role/lake-reader", value)
+		}
+	case "requester_pays":
+		m.RequesterPays, err = parseSwitch(value)
+	case "authorize":
+		if m.AuthorizeAtOrigin = strings.EqualFold(value, "origin"); !m.AuthorizeAtOrigin && !strings.EqualFold(value, "keys") {
+			err = fmt.Errorf("%q is neither origin nor keys", value)
+		}
 	default:
-		err = errors.New("unknown (known: revalidate_after, scope_pattern, writable, public_only, cache_encrypted, endpoint, region)")
+		err = errors.New("unknown (known: revalidate_after, immutable_for, immutable, list_for, stale_if_error, scope_pattern, " +
+			"writable, public_only, cache_encrypted, endpoint, region, profile, role_arn, requester_pays, authorize)")
 	}
 	return err
+}
+
+// parseSpan reads a duration that must end.
+func parseSpan(value string) (*time.Duration, error) {
+	d, err := ParseRevalidateAfter(value)
+	if err != nil || d == Never {
+		return nil, fmt.Errorf("%q is not a duration such as 30s or 1h, nor 0", value)
+	}
+	return &d, nil
 }
 
 // parseSwitch reads a boolean option, which is on if it has no value.

@@ -45,6 +45,12 @@ type Config struct {
 	Origins map[string]origin.Origin
 	// RevalidateAfter is how long a stat is trusted on mounts that don't say. Zero always asks.
 	RevalidateAfter time.Duration
+	// ImmutableFor, Immutable, ListFor and StaleIfError apply on mounts that don't say; see
+	// [lake.Mount]. Each is off by default.
+	ImmutableFor time.Duration
+	Immutable    lake.Globs
+	ListFor      time.Duration
+	StaleIfError time.Duration
 	// InFlightBytes bounds the memory of fetches; 256 MiB by default. Further misses wait.
 	InFlightBytes int64
 	// OriginRequests bounds the reads, and apart from them the stats, that run at once on each
@@ -105,6 +111,8 @@ func (c *Config) complete() error {
 		return fmt.Errorf("a capacity of %v is less than one page of %v", lake.Size(c.CapacityBytes), page)
 	case c.InFlightBytes < c.PageBytes:
 		return fmt.Errorf("%v in flight is less than one page of %v", lake.Size(c.InFlightBytes), page)
+	case min(c.ImmutableFor, c.ListFor, c.StaleIfError) < 0:
+		return errors.New("a time for immutable files, listings or stale files is negative")
 	case c.OriginRequests < 0:
 		return fmt.Errorf("a limit of %d origin requests is negative", c.OriginRequests)
 	}

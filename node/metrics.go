@@ -51,7 +51,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		emit("disk_up", "Whether a cache folder is in service.", up, "dir", disk.Dir)
 		emit("disk_free_bytes", "Free space on a cache folder's file system.", disk.FreeBytes, "dir", disk.Dir)
 	}
-	for name, m := range n.mounts {
+	for m := range n.allMounts() {
+		name := m.Name
 		emit("origin_fetched_bytes_total", "Bytes really read from an origin.", m.gate.FetchedBytes.Load(), "mount", name)
 		emit("origin_reads_total", "Read requests sent to an origin, without hedges.", m.gate.Reads.Load(), "mount", name)
 		emit("origin_hedges_total", "Slow origin reads that were sent a second time.", m.gate.Hedges.Load(), "mount", name)

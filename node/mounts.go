@@ -1,7 +1,10 @@
 package node
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
+	"maps"
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
@@ -15,18 +18,26 @@ import (
 // A mount is a [lake.Mount] with what the node needs to read it.
 type mount struct {
 	*lake.Mount
-	origin          origin.Origin
-	gate            *fetch.Gate  // the way to origin for stats and reads
-	share           *fetch.Share // that of its server or bucket; nil if the node has only one
-	layout          *policy.Layout
-	revalidateAfter time.Duration
+	origin origin.Origin
+	gate   *fetch.Gate  // the way to origin for stats and reads
+	share  *fetch.Share // that of its server or bucket; nil if the node has only one
+	layout *policy.Layout
+
+	// The mount's own settings, or else the node's.
+	revalidateAfter, immutableFor, listFor, staleIfError time.Duration
+	immutable                                            lake.Globs
 
 	// overlaps says that another mount reaches some of the same files. A record may then come from
 	// that mount, and says nothing of where this one's symlinks lead.
 	overlaps bool
 }
 
-func newMounts(cfg *Config) (map[string]*mount, error) {
+// A mountTable holds the mounts in force.
+type mountTable struct {
+	byName map[string]*mount
+}
+
+func newMounts(cfg *Config) (*mountTable, error) {
 	mounts := map[string]*mount{}
 	for spec := range cfg.Mounts.All() {
 		o := cfg.Origins[spec.Name]
@@ -37,9 +48,14 @@ func newMounts(cfg *Config) (map[string]*mount, error) {
 		if err != nil {
 			return nil, fmt.Errorf("mount %s: %w", spec.Name, err)
 		}
-		m := &mount{Mount: spec, origin: o, gate: fetch.NewGate(o, cfg.OriginRequests), layout: layout, revalidateAfter: cfg.RevalidateAfter}
-		if spec.RevalidateAfter != nil {
-			m.revalidateAfter = *spec.RevalidateAfter
+		m := &mount{Mount: spec, origin: o, gate: fetch.NewGate(o, cfg.OriginRequests), layout: layout}
+		m.revalidateAfter = *cmp.Or(spec.RevalidateAfter, &cfg.RevalidateAfter)
+		m.immutableFor = *cmp.Or(spec.ImmutableFor, &cfg.ImmutableFor)
+		m.immutable = cmp.Or(spec.Immutable, cfg.Immutable)
+		m.listFor = *cmp.Or(spec.ListFor, &cfg.ListFor)
+		m.staleIfError = *cmp.Or(spec.StaleIfError, &cfg.StaleIfError)
+		if m.immutable != (lake.Globs{}) && m.immutableFor == 0 && spec.ImmutableFor == nil {
+			return nil, fmt.Errorf("mount %s: immutable needs immutable_for, which says how long those files are trusted", spec.Name)
 		}
 		for _, other := range mounts {
 			if a, b := lake.Path(m.URI), lake.Path(other.URI); a.Within(b) || b.Within(a) {
@@ -49,7 +65,7 @@ func newMounts(cfg *Config) (map[string]*mount, error) {
 		mounts[spec.Name] = m
 	}
 	shareMemory(mounts, cfg.InFlightBytes)
-	return mounts, nil
+	return &mountTable{byName: mounts}, nil
 }
 
 // shareMemory keeps any one server or bucket, if there are several, from taking all that is in flight.
@@ -71,11 +87,14 @@ func shareMemory(mounts map[string]*mount, inFlightBytes int64) {
 }
 
 func (n *Node) mount(name string) (*mount, error) {
-	if m := n.mounts[name]; m != nil {
+	if m := n.mounts.byName[name]; m != nil {
 		return m, nil
 	}
 	return nil, fmt.Errorf("%w %q", lake.ErrUnknownMount, name)
 }
+
+// allMounts yields the mounts in force, in no order.
+func (n *Node) allMounts() iter.Seq[*mount] { return maps.Values(n.mounts.byName) }
 
 // uri returns the origin URI of a path in m.
 func (m *mount) uri(p lake.Path) string {

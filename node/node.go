@@ -39,7 +39,7 @@ import (
 type Node struct {
 	cfg    Config
 	log    *slog.Logger
-	mounts map[string]*mount
+	mounts *mountTable
 
 	versions *versions.Table
 	filter   *policy.Filter

@@ -48,7 +48,7 @@ func (n *Node) Stat(ctx context.Context, r lake.Request) (lake.Info, error) {
 // Forget makes the next read of p, or of anything under it, ask the origin for the version. Call
 // it after a write.
 func (n *Node) Forget(p lake.Path) {
-	if m := n.mounts[p.Mount()]; m != nil {
+	if m, err := n.mount(p.Mount()); err == nil {
 		n.versions.Doubt(m.uri(p))
 	}
 }
@@ -143,7 +143,10 @@ func (n *Node) ask(ctx context.Context, m *mount, r *lake.Request, maxAge time.D
 
 // stat is the version table's way to the origin.
 func (n *Node) stat(ctx context.Context, p lake.Path) (*versions.File, error) {
-	m := n.mounts[p.Mount()]
+	m, err := n.mount(p.Mount())
+	if err != nil {
+		return nil, err
+	}
 	info, err := m.gate.Stat(ctx, p.Key())
 	if err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ type Status struct {
 // Status returns the node's status.
 func (n *Node) Status() Status {
 	s := Status{Usage: n.store.Usage(), Files: n.catalog.Len(), Restoring: !await.Closed(n.store.Restored()), Served: n.stats.Total()}
-	for _, m := range n.mounts {
+	for m := range n.allMounts() {
 		s.OriginFetchedBytes += m.gate.FetchedBytes.Load()
 	}
 	return s

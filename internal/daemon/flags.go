@@ -1,7 +1,10 @@
 package daemon
 
 import (
+	"fmt"
 	"net/netip"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/lakecache/lakecache/internal/cli"
@@ -40,6 +43,10 @@ type Common struct {
 type NodeFlags struct {
 	Mount           []string        `group:"Origins" sep:"\n" placeholder:"NAME=URI" help:"What to cache: hdfs://, s3://, file:// or a plain folder; repeatable. A URI may end in ?option=value&..."`
 	RevalidateAfter revalidateAfter `group:"Origins" default:"1s" help:"How long a file's version is trusted: a duration, 0 or never."`
+	ImmutableFor    time.Duration   `group:"Origins" default:"0s" help:"How long the version of a file that is never rewritten is trusted, such as 1h; 0 is off."`
+	Immutable       []string        `group:"Origins" sep:"\n" placeholder:"GLOB" help:"More files that are never rewritten, such as *.orc; repeatable."`
+	ListFor         time.Duration   `group:"Origins" default:"0s" help:"How long a listing of a plain data folder is kept, such as 30s; 0 is off."`
+	StaleIfError    time.Duration   `group:"Origins" default:"0s" help:"How long after it was last current a file is served while the origin fails, such as 1h; 0 is off."`
 	OriginRequests  int             `group:"Origins" default:"32" help:"Most reads, and most stats, under way on each mount."`
 	InFlight        lake.Size       `group:"Origins" default:"256MiB" help:"Memory for origin reads under way."`
 	HadoopConfDir   string          `group:"Origins" env:"LAKECACHE_HADOOP_CONF_DIR,HADOOP_CONF_DIR" placeholder:"DIR" help:"Folder of core-site.xml and hdfs-site.xml."`
@@ -60,6 +67,7 @@ type NodeFlags struct {
 	SlowRead    time.Duration `group:"Cache" default:"2s" help:"Reads that take this long are logged."`
 
 	HTTP         string         `group:"Listeners" name:"http" default:"127.0.0.1:7070" help:"Address of the S3 API."`
+	S3Domain     []domain       `group:"Listeners" name:"s3-domain" env:"LAKECACHE_S3_DOMAIN" placeholder:"DOMAIN" help:"A domain under which the S3 API also takes MOUNT.DOMAIN as a bucket; repeatable."`
 	GRPC         string         `group:"Listeners" name:"grpc" default:"127.0.0.1:7071" help:"Address of the gRPC services, for clients and peers."`
 	Gossip       string         `group:"Listeners" default:"127.0.0.1:7072" help:"Address of the gossip, TCP and UDP."`
 	Admin        string         `group:"Listeners" default:"127.0.0.1:7073" help:"Address of health, metrics and the JSON routes."`
@@ -98,4 +106,26 @@ func (r revalidateAfter) String() string {
 		return "never"
 	}
 	return time.Duration(r).String()
+}
+
+// A domain is a DNS name in lower case, with no dot at either end.
+type domain string
+
+var domainName = regexp.MustCompile(`^([a-z0-9_-]+\.)*[a-z0-9_-]*[a-z][a-z0-9_-]*$`)
+
+func (d *domain) UnmarshalText(text []byte) error {
+	name := strings.Trim(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(string(text))), "*."), ".")
+	if !domainName.MatchString(name) {
+		return fmt.Errorf("%q is not a DNS name such as s3.cache.example.com, with no scheme or port", text)
+	}
+	*d = domain(name)
+	return nil
+}
+
+func (f *NodeFlags) s3Domains() []string {
+	names := make([]string, len(f.S3Domain))
+	for i, d := range f.S3Domain {
+		names[i] = string(d)
+	}
+	return names
 }

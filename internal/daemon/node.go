@@ -11,6 +11,7 @@ import (
 	"github.com/lakecache/lakecache/internal/cli"
 	"github.com/lakecache/lakecache/internal/cluster/upkeep"
 	"github.com/lakecache/lakecache/internal/serve/rpc"
+	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/membership"
 	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/policy"
@@ -84,10 +85,17 @@ func (c *cacheNode) openCache(ctx context.Context) error {
 		ID: f.ID, Dirs: f.Dir, CapacityBytes: int64(f.Capacity), PageBytes: int64(f.PageSize), FooterBytes: int64(f.FooterSpace),
 		MinFreeBytes: -1, VerifyAlways: f.Verify == "always", ScrubBytesPerSecond: int64(f.ScrubRate), DiskTimeout: f.DiskTimeout,
 		Mounts: mounts, RevalidateAfter: time.Duration(f.RevalidateAfter), InFlightBytes: int64(f.InFlight), OriginRequests: f.OriginRequests,
+		ImmutableFor: f.ImmutableFor, ListFor: f.ListFor, StaleIfError: f.StaleIfError,
 		Peers: c.otherNodes(), FillLocal: f.Fill == "local", SlowRead: f.SlowRead, Log: c.log, Metrics: c.registry,
 	}
 	if f.PageSize == 0 {
 		return cli.Usagef("--page-size must be a power of two from 4KiB to 16MiB")
+	}
+	if config.Immutable, err = lake.ParseGlobs(f.Immutable...); err != nil {
+		return cli.Usagef("--immutable: %w", err)
+	}
+	if min(f.ImmutableFor, f.ListFor, f.StaleIfError) < 0 {
+		return cli.Usagef("--immutable-for, --list-for and --stale-if-error can't be negative")
 	}
 	if f.MinFree != nil {
 		config.MinFreeBytes = int64(*f.MinFree)

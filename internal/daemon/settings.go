@@ -6,6 +6,7 @@ import (
 	"maps"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -26,6 +27,15 @@ func newSettings(flags *NodeFlags, mounts lake.Mounts) *settings {
 		"revalidate-after": flags.RevalidateAfter.String(),
 		"fill":             flags.Fill,
 	}}
+	// One that is off is left out, so that the hash agrees with that of a node which lacks it.
+	for name, d := range map[string]time.Duration{"immutable-for": flags.ImmutableFor, "list-for": flags.ListFor, "stale-if-error": flags.StaleIfError} {
+		if d != 0 {
+			s.fixed[name] = d.String()
+		}
+	}
+	if len(flags.Immutable) > 0 {
+		s.fixed["immutable"] = strings.Join(flags.Immutable, " ")
+	}
 	for m := range mounts.All() {
 		s.fixed["mount "+m.Name] = describeMount(m)
 	}
@@ -34,7 +44,7 @@ func newSettings(flags *NodeFlags, mounts lake.Mounts) *settings {
 	return s
 }
 
-// describeMount leaves out the endpoint, which each node may reach by its own address.
+// describeMount leaves out the endpoint and the credentials, which each node may have its own of.
 func describeMount(m *lake.Mount) string {
 	var options []string
 	add := func(set bool, option string) {
@@ -42,9 +52,17 @@ func describeMount(m *lake.Mount) string {
 			options = append(options, option)
 		}
 	}
-	if m.RevalidateAfter != nil {
-		options = append(options, "revalidate_after="+revalidateAfter(*m.RevalidateAfter).String())
+	addTime := func(option string, d *time.Duration) {
+		if d != nil {
+			options = append(options, option+"="+revalidateAfter(*d).String())
+		}
 	}
+	addTime("revalidate_after", m.RevalidateAfter)
+	addTime("immutable_for", m.ImmutableFor)
+	addTime("list_for", m.ListFor)
+	addTime("stale_if_error", m.StaleIfError)
+	add(m.Immutable != lake.Globs{}, "immutable="+m.Immutable.String())
+	add(m.AuthorizeAtOrigin, "authorize=origin")
 	add(m.ScopePattern != "", "scope_pattern="+m.ScopePattern)
 	add(m.Writable, "writable")
 	add(m.PublicOnly, "public_only")
