@@ -272,3 +272,22 @@ func hit(t testing.TB, s *Store, key Key, off, n int64) {
 	}
 	p.Release()
 }
+
+func TestChangeWithinOneClockTickIsCaught(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, key := open(t, Config{}), pageKey("a", 0)
+		f.put(key, "")
+		time.Sleep(time.Until(time.Unix(f.pinned(key).f.stamp.ctime.Unix()))) // the clock now stands at the write
+		p := f.pinned(key)
+		if !f.read(key) {
+			t.Fatal("a miss")
+		}
+		flipBit(t, f.file(key), 7)
+		var err error
+		p.f.stamp, err = p.f.stat() // as if the file's times hadn't moved
+		must(t, err)
+		if n, err := p.Copy(&sink{}, 0, small); n != 0 || !errors.Is(err, ErrDamaged) {
+			t.Errorf("Copy gave %d bytes and %v", n, err)
+		}
+	})
+}

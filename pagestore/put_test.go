@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/lakecache/lakecache/lake"
 )
@@ -191,4 +192,23 @@ func TestPendingDeletionSparesALaterPut(t *testing.T) {
 	if f = f.restart(nil); f.held("a") != 1 || !f.read(pageKey("a", 0)) {
 		t.Errorf("%d pages are left", f.held("a"))
 	}
+}
+
+// The caller reuses its buffer once Put has given up, while the write is still on its way.
+func TestTimedOutWriteIsNeverPublished(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bad := &fault{ops: []op{opWrite}, hang: make(chan struct{}), dir: t.TempDir()}
+		f, key := open(t, Config{Dirs: []string{bad.dir}, inject: bad.inject}).run(), pageKey("a", 0)
+		data := content(key, small)
+		bad.on.Store(true)
+		if err := f.Put(key, "", data); !errors.Is(err, ErrUnavailable) {
+			t.Fatalf("Put gave %v", err)
+		}
+		clear(data)
+		bad.end(t)
+		wait(2 * checkEvery)
+		if !f.Available() || f.Holds(key.Object) || f.restart(nil).Holds(key.Object) {
+			t.Errorf("the late write left a page, or the disk isn't back: %+v", f.Usage())
+		}
+	})
 }
