@@ -26,7 +26,7 @@ test:
 	$(TEST) -run Allocates ./internal/serve/s3api
 
 install-real:
-	test/install.sh trino clients kerberos network browser prometheus shells kubernetes
+	test/install.sh trino clients kerberos network browser prometheus shells kubernetes release
 
 test-real: install-real
 	$(TEST) -tags real -count 1 -timeout 15m ./test/real/...
@@ -77,7 +77,7 @@ lint:
 # "make bench BENCH=Soak BENCHFLAGS='-soak-time 1m'". docs/benchmarks.md lists them.
 BENCH ?= .
 bench:
-	test/install.sh bench trino clients
+	test/install.sh bench trino presto clients network release
 	go test -tags bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./test/bench -args $(BENCHFLAGS)
 	go test -run '^$$' -bench '$(BENCH)' -p 1 -count 3 -timeout 30m ./internal/serve/rpc ./ring ./router ./pagestore/evict ./node/internal/footer ./test/footers
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -p 1 ./membership ./node/internal/stats

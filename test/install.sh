@@ -62,12 +62,35 @@ from_npm() {
   echo "$*" >"$prefix/.spec"
 }
 
+# from_go COMPONENT PACKAGE@VERSION builds a Go program, and again when its version changes.
+from_go() {
+  local prefix=$tools/$1
+  [ "$(cat "$prefix/.spec" 2>/dev/null)" != "$2" ] || return 0
+  GOBIN=$prefix go install "$2"
+  echo "$2" >"$prefix/.spec"
+}
+
+# from_history COMPONENT COMMIT puts one of this repository's commits in src/, and its programs in bin/.
+from_history() {
+  local prefix=$tools/$1 root
+  [ "$(cat "$prefix/.spec" 2>/dev/null)" != "$2" ] || return 0
+  root=$(dirname "$0")/..
+  git -C "$root" cat-file -e "$2" || { echo "install.sh: commit $2 is missing; run git fetch --unshallow" >&2; exit 1; }
+  rm -rf "$prefix"
+  mkdir -p "$prefix/src"
+  git -C "$root" archive "$2" | tar -x -C "$prefix/src"
+  go build -C "$prefix/src" -buildvcs=false -o ../bin/ ./cmd/...
+  echo "$2" >"$prefix/.spec"
+}
+
 for component; do
   case $component in
   lint)
     conda lint golangci-lint=2.12.2 buf=1.66.0 flatbuffers=25.12.19 ruff
     debian shellcheck shellcheck
     ;;
+  release) from_history release 0947fd28083099842d4c3a18d02d175838cca4d1 ;; # the one to stay compatible with
+  apidiff) from_go apidiff golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5 ;;
   trino) # also holds the HDFS server classes
     debian javac openjdk-17-jdk-headless
     conda trino --no-deps trino-server=434

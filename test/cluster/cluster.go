@@ -25,6 +25,8 @@ type Cluster struct {
 	NodeFlags, Flags []string
 	// Env is added to every process's environment.
 	Env []string
+	// Wrapper goes before every program's command line. It must exec the program, as prlimit does.
+	Wrapper []string
 	// Token and TLS are what the test needs to call the daemons, if Flags turn on a secret or TLS.
 	Token string
 	TLS   *tls.Config
@@ -41,6 +43,8 @@ type Member struct {
 	*child.Daemon
 	// Dir is a node's cache folder.
 	Dir string
+	// Released makes Restart run the last release's program, and not this checkout's.
+	Released bool
 
 	cluster *Cluster
 	flags   []string
@@ -65,7 +69,18 @@ func (c *Cluster) Start(ids ...string) *Cluster {
 // AddNode starts a node on free ports. Later flags override earlier ones.
 func (c *Cluster) AddNode(id string, flags ...string) *Member {
 	c.t.Helper()
-	m := &Member{cluster: c, Dir: filepath.Join(c.dir, id)}
+	return c.addNode(&Member{}, id, flags)
+}
+
+// AddReleasedNode is AddNode with the last release's program.
+func (c *Cluster) AddReleasedNode(id string, flags ...string) *Member {
+	c.t.Helper()
+	return c.addNode(&Member{Released: true}, id, flags)
+}
+
+func (c *Cluster) addNode(m *Member, id string, flags []string) *Member {
+	c.t.Helper()
+	m.cluster, m.Dir = c, filepath.Join(c.dir, id)
 	m.flags = slices.Concat(child.Loopback("127.0.0.1", true), []string{"--id", id}, c.NodeFlags, flags)
 	if i := slices.Index(m.flags, "--dir"); i >= 0 {
 		m.Dir = m.flags[i+1]
@@ -106,20 +121,12 @@ func live(members []*Member) []*Member {
 func (m *Member) Restart(flags ...string) {
 	c := m.cluster
 	c.t.Helper()
-	program := "cachenode"
-	if m.Dir == "" {
-		program = "affinity-router"
-	}
-	args := slices.Concat(c.Flags, m.flags, flags)
-	for _, other := range live(slices.Concat(c.Nodes, c.Routers)) {
-		args = append(args, "--join", other.Gossip)
-	}
-	cmd := c.Command(program, args...) // which may have to build the program
+	cmd := m.Command(flags...) // which may have to build the program
 	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
 	defer cancel()
 	daemon, err := child.Start(ctx, cmd)
 	if err != nil {
-		c.t.Fatalf("start %s %q: %v", program, args, err)
+		c.t.Fatalf("start %q: %v", cmd.Args, err)
 	}
 	m.Daemon = daemon
 	c.t.Cleanup(func() {
@@ -130,10 +137,39 @@ func (m *Member) Restart(flags ...string) {
 	})
 }
 
+// Command returns the command that Restart runs.
+func (m *Member) Command(flags ...string) *exec.Cmd {
+	c := m.cluster
+	c.t.Helper()
+	program := "cachenode"
+	if m.Dir == "" {
+		program = "affinity-router"
+	}
+	args := slices.Concat(c.Flags, m.flags, flags)
+	for _, other := range live(slices.Concat(c.Nodes, c.Routers)) {
+		args = append(args, "--join", other.Gossip)
+	}
+	if m.Released {
+		return c.ReleasedCommand(program, args...)
+	}
+	return c.Command(program, args...)
+}
+
 // Command returns a command that runs one of the programs in the cluster's environment.
 func (c *Cluster) Command(program string, args ...string) *exec.Cmd {
 	c.t.Helper()
-	cmd := exec.Command(Program(c.t, program), args...)
+	return c.command(Program(c.t, program), args)
+}
+
+// ReleasedCommand is Command with the last release's program.
+func (c *Cluster) ReleasedCommand(program string, args ...string) *exec.Cmd {
+	c.t.Helper()
+	return c.command(Tool(c.t, "release", "bin/"+program), args)
+}
+
+func (c *Cluster) command(path string, args []string) *exec.Cmd {
+	line := slices.Concat(c.Wrapper, []string{path}, args)
+	cmd := exec.Command(line[0], line[1:]...)
 	cmd.Env = slices.Concat(os.Environ(), []string{"AWS_EC2_METADATA_DISABLED=true"}, c.Env)
 	return cmd
 }
