@@ -34,6 +34,9 @@ type Info struct {
 	// SettlesAt is the time before which the bytes may still change under the same version. Bytes
 	// read earlier are served but not stored.
 	SettlesAt time.Time
+
+	// Headers is what an S3 origin stores beside the bytes. It can change under the same version.
+	Headers Headers
 }
 
 // An Entry is one line of a listing.
@@ -41,6 +44,16 @@ type Entry struct {
 	// Key is the entry's whole key in its mount.
 	Key string
 	Info
+	// Object is nil unless the entry is a file in the listing of an S3 origin.
+	Object *ListedObject
+}
+
+// A ListedObject is what an S3 listing says of an object, besides its version.
+type ListedObject struct {
+	ModTime                         time.Time // with any milliseconds
+	StorageClass                    string
+	OwnerID, OwnerName              string
+	ChecksumAlgorithm, ChecksumType string
 }
 
 // A Want is the version that a caller asks for: by Tag, or by the ModTime that a scheduler's

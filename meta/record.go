@@ -40,7 +40,8 @@ const (
 	fieldScope       = 14
 	fieldAdmittedAt  = 15
 	fieldNote        = 17
-	fieldEnd         = 18 // this and higher ones are a later version's, and are skipped
+	fieldHeaders     = 18
+	fieldEnd         = 19 // this and higher ones are a later version's, and are skipped
 )
 
 const sumBytes = 4
@@ -52,7 +53,7 @@ var (
 
 // encode returns the record as a protobuf message followed by its CRC32C.
 func (r *Record) encode() []byte {
-	b := make([]byte, 0, len(r.URI)+len(r.Scope)+len(r.Info.Tag)+96)
+	b := make([]byte, 0, len(r.URI)+len(r.Scope)+len(r.Info.Tag)+len(r.Info.Headers)+96)
 	text := func(field protowire.Number, s string) {
 		if s != "" {
 			b = protowire.AppendString(protowire.AppendTag(b, field, protowire.BytesType), s)
@@ -78,6 +79,7 @@ func (r *Record) encode() []byte {
 	text(fieldTarget, r.Info.Target)
 	moment(fieldSettlesAt, r.Info.SettlesAt)
 	number(fieldUncacheable, protowire.EncodeBool(r.Info.Uncacheable))
+	text(fieldHeaders, string(r.Info.Headers))
 	text(fieldScope, string(r.Scope))
 	moment(fieldAdmittedAt, r.AdmittedAt)
 	text(fieldNote, r.note)
@@ -141,6 +143,7 @@ func (d decoder) decode(b []byte) (Record, error) {
 			Target:      string(texts[fieldTarget]),
 			SettlesAt:   moment(fieldSettlesAt),
 			Uncacheable: numbers[fieldUncacheable] != 0,
+			Headers:     lake.Headers(d.shared(texts[fieldHeaders])),
 		},
 		Scope:      lake.Scope(d.shared(texts[fieldScope])),
 		AdmittedAt: moment(fieldAdmittedAt),

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"strings"
 	"sync/atomic"
 	"time"
 	"unique"
@@ -10,47 +11,65 @@ import (
 	"github.com/lakecache/lakecache/pagestore"
 )
 
-// An Entry is a cached version. Its exported fields never change. It is kept to 128 bytes, half a
-// [meta.Record], as there is one for each file.
+// An Entry is a cached version. Its exported fields never change. It is kept to 160 bytes with its
+// description, half a [meta.Record], as there is one for each file.
 type Entry struct {
 	URI     string
 	Version lake.Version
 	Object  pagestore.Object
 
-	traits        unique.Handle[traits]
+	described     atomic.Pointer[description] // replaced under Catalog.mu
 	admittedNanos int64
 	ttl           atomic.Int64 // a time.Duration
-	modSeconds    int64
-	modNanos      int32
 
 	// Guarded by Catalog.mu.
 	running, begun int32 // fills
 	dropped        bool
 }
 
+// A description is a version's scope, and what the origin last said of it.
+type description struct {
+	traits     unique.Handle[traits]
+	ownHeaders lake.Headers // those that follow the ones in traits
+	modSeconds int64
+	modNanos   int32
+}
+
 // traits are what the files of a partition mostly have in common.
 type traits struct {
 	scope lake.Scope
-	info  lake.Info // without its version and times
+	info  lake.Info // without its version, its times and its own headers
+}
+
+func describe(scope lake.Scope, info lake.Info) description {
+	d := description{modSeconds: info.ModTime.Unix(), modNanos: int32(info.ModTime.Nanosecond())}
+	// SettlesAt needn't be kept: a version is admitted only once that has passed.
+	info.Version, info.ModTime, info.SettlesAt = lake.Version{}, time.Time{}, time.Time{}
+	info.Headers, d.ownHeaders = info.Headers.Split()
+	d.traits = unique.Make(traits{scope, info})
+	return d
+}
+
+func (e *Entry) setDescription(d description) {
+	d.ownHeaders = lake.Headers(strings.Clone(string(d.ownHeaders))) // or it would keep the common ones too
+	e.described.Store(&d)
 }
 
 func newEntry(object pagestore.Object, r *meta.Record) *Entry {
-	// SettlesAt needn't be kept: a version is admitted only once that has passed.
-	common := traits{r.Scope, r.Info}
-	common.info.Version, common.info.ModTime, common.info.SettlesAt = lake.Version{}, time.Time{}, time.Time{}
-	return &Entry{
-		URI: r.URI, Version: r.Info.Version, Object: object, traits: unique.Make(common),
-		admittedNanos: r.AdmittedAt.UnixNano(), modSeconds: r.Info.ModTime.Unix(), modNanos: int32(r.Info.ModTime.Nanosecond()),
-	}
+	e := &Entry{URI: r.URI, Version: r.Info.Version, Object: object, admittedNanos: r.AdmittedAt.UnixNano()}
+	e.setDescription(describe(r.Scope, r.Info))
+	return e
 }
 
 // Scope returns the scope of the version's first admission.
-func (e *Entry) Scope() lake.Scope { return e.traits.Value().scope }
+func (e *Entry) Scope() lake.Scope { return e.described.Load().traits.Value().scope }
 
-// Info returns what the origin said of the version then.
+// Info returns what the origin last said of the version.
 func (e *Entry) Info() lake.Info {
-	info := e.traits.Value().info
-	info.Version, info.ModTime = e.Version, time.Unix(e.modSeconds, int64(e.modNanos))
+	d := e.described.Load()
+	info := d.traits.Value().info
+	info.Version, info.ModTime = e.Version, time.Unix(d.modSeconds, int64(d.modNanos))
+	info.Headers += d.ownHeaders
 	return info
 }
 

@@ -1,0 +1,27 @@
+package catalog
+
+import (
+	"time"
+
+	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/meta"
+)
+
+// Refresh records what the origin now says of e's version, such as new metadata, and keeps the
+// pages. It writes to meta.db only if something has changed, and ignores the Info of another version.
+func (c *Catalog) Refresh(e *Entry, info lake.Info) {
+	if info.Version != e.Version {
+		return
+	}
+	info.Headers = info.Headers.Or(e.Info().Headers)
+	d := describe(e.Scope(), info)
+	if d == *e.described.Load() {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !e.dropped {
+		e.setDescription(d)
+		c.db.Put(meta.Record{URI: e.URI, Info: e.Info(), Scope: e.Scope(), AdmittedAt: time.Unix(0, e.admittedNanos)})
+	}
+}
