@@ -64,6 +64,11 @@ func (c *cacheNode) locate(p lake.Path, section int64) (hosts []webhdfs.Host) {
 	return hosts
 }
 
+// changing brackets a write.
+func (c *cacheNode) changing(paths ...lake.Path) (done func()) {
+	return func() { c.changed(context.Background(), paths...) }
+}
+
 // changed makes every node forget what it knew of paths that a write has touched. It goes on
 // even if the writer has left.
 func (c *cacheNode) changed(ctx context.Context, paths ...lake.Path) {
