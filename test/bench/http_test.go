@@ -52,7 +52,7 @@ func BenchmarkWarmHTTPRead(b *testing.B) {
 	}))
 	defer origin.Close()
 	c := newCluster(b, d.root)
-	servers := []server{addNode(b, c, "a"), startNginx(b, origin.Listener.Addr().String()), startVarnish(b, origin.Listener.Addr().String())}
+	servers := []server{addNode(b, c, "a"), startNginx(b, origin.Listener.Addr().String(), nginxOptions{oneCore: true}), startVarnish(b, origin.Listener.Addr().String())}
 	for _, s := range servers {
 		warm(b, s, d, nil)
 		lockInMemory(b, s.dir)

@@ -1,7 +1,7 @@
 //go:build bench
 
-// Package bench measures lakecache beside its peers. Each benchmark prints one table, and is run
-// once: go test -tags bench -run '^$' -bench . -benchtime 1x ./test/bench
+// Package bench measures lakecache beside its peers. Each benchmark prints Markdown tables, and is
+// run once: go test -tags bench -run '^$' -bench . -benchtime 1x ./test/bench
 package bench
 
 import (
@@ -18,10 +18,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"text/tabwriter"
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/test/sandbox"
 )
 
 var (
@@ -29,6 +29,12 @@ var (
 	roundTime = flag.Duration("round-time", 2*time.Second, "how long a turn lasts, where it isn't a fixed amount of work")
 	shrink    = flag.Int64("shrink", 1, "divide the sizes of the data by this, from 1 to 64")
 )
+
+// TestMain moves to a network that has only loopback, since Presto listens on all addresses.
+func TestMain(m *testing.M) {
+	sandbox.Enter()
+	os.Exit(m.Run())
+}
 
 // shrunk applies -shrink to a size, and gives whole MiB.
 func shrunk(bytes int64) int64 { return max(bytes>>20 / *shrink, 1) << 20 }
@@ -51,15 +57,11 @@ func (s series) median() float64 {
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
 }
 
-func (s series) sum() (total float64) {
-	for _, x := range s {
-		total += x
-	}
-	return total
-}
-
 // String gives the median, and the least and the most in brackets.
 func (s series) String() string {
+	if figure(slices.Min(s)) == figure(slices.Max(s)) {
+		return figure(s[0])
+	}
 	return fmt.Sprintf("%s (%s–%s)", figure(s.median()), figure(slices.Min(s)), figure(slices.Max(s)))
 }
 
@@ -91,28 +93,6 @@ func takeTurns(contenders ...func() []float64) [][]series {
 		}
 	}
 	return results
-}
-
-// A table prints rows in columns.
-type table struct{ w *tabwriter.Writer }
-
-// newTable starts a table, which is printed when the benchmark ends.
-func newTable(b *testing.B, title string, header ...any) table {
-	t := table{tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)}
-	b.Cleanup(func() {
-		fmt.Printf("\n%s\n", title)
-		t.w.Flush()
-		fmt.Println()
-	})
-	t.row(header...)
-	return t
-}
-
-func (t table) row(cells ...any) {
-	for _, cell := range cells {
-		fmt.Fprintf(t.w, "%v\t", cell)
-	}
-	fmt.Fprintln(t.w)
 }
 
 func check(b *testing.B, err error) {
@@ -173,9 +153,9 @@ func pin(b *testing.B, pid, core int) {
 	}
 }
 
-// serve runs a peer's server on core 0 until the benchmark ends, and waits for its port.
+// serve runs a peer's server until the benchmark ends, and waits for its port.
 func serve(b *testing.B, address string, args ...string) (pid int) {
-	cmd := exec.Command("taskset", append([]string{"--cpu-list", "0"}, args...)...)
+	cmd := exec.Command("env", args...) // which looks in the PATH below
 	cmd.Env = append(os.Environ(), "PATH="+os.Getenv("PATH")+":/usr/sbin")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	var log strings.Builder

@@ -35,11 +35,18 @@ var nodeProfiles = flag.String("node-profiles", "", "a folder for CPU profiles o
 // policyText is in force on every node, and covers all the data.
 const policyText = "rules: [{scope: lake/sales/*, quota: 8GiB, newest_partitions: 7}]"
 
+// lakeURI mounts the bucket "lake" of the S3 origin at an address.
+func lakeURI(address string) string { return "s3://lake/?endpoint=http://" + address }
+
 // newCluster returns a cluster that mounts a URI as "lake", with default settings and the policy.
 func newCluster(b *testing.B, uri string, flags ...string) *cluster.Cluster {
+	return newClusterAs(b, "lake", uri, flags...)
+}
+
+func newClusterAs(b *testing.B, mount, uri string, flags ...string) *cluster.Cluster {
 	file := filepath.Join(b.TempDir(), "policy.yaml")
-	check(b, os.WriteFile(file, []byte(policyText), 0o644))
-	c := cluster.New(b, append([]string{"--mount", "lake=" + uri, "--policy", file}, flags...)...)
+	check(b, os.WriteFile(file, []byte(strings.Replace(policyText, "lake", mount, 1)), 0o644))
+	c := cluster.New(b, append([]string{"--mount", mount + "=" + uri, "--policy", file}, flags...)...)
 	c.Env = minio.Env()
 	return c
 }
@@ -69,7 +76,7 @@ func profile(b *testing.B, m *cluster.Member, seconds int) (wait func()) {
 			}
 			defer response.Body.Close()
 			data, err := io.ReadAll(response.Body)
-			return errors.Join(err, os.WriteFile(filepath.Join(*nodeProfiles, fmt.Sprintf("%s-%d.prof", b.Name(), m.PID())), data, 0o644))
+			return errors.Join(err, os.WriteFile(filepath.Join(*nodeProfiles, fmt.Sprintf("%s-%d.prof", strings.ReplaceAll(b.Name(), "/", "."), m.PID())), data, 0o644))
 		})
 	}
 	return func() { check(b, g.Wait()) }

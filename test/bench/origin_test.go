@@ -7,11 +7,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"net/http/httptest"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,64 +17,6 @@ import (
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin"
 )
-
-// On loopback an origin is as fast as a cache, so the benchmarks of misses declare its distance.
-const (
-	originDelay          = 20 * time.Millisecond
-	originBytesPerSecond = 100e6
-)
-
-// A link makes a server distant: it delays each request, and paces all the answers together.
-type link struct {
-	delay          time.Duration
-	bytesPerSecond float64 // 0 is no limit
-
-	sentBytes atomic.Int64 // of bodies
-	mu        sync.Mutex
-	busyUntil time.Time
-}
-
-// serve puts the link in front of a handler until the benchmark ends, and returns its address.
-func (l *link) serve(b *testing.B, h http.Handler) string {
-	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		time.Sleep(l.delay)
-		h.ServeHTTP(pacedWriter{w, l}, r)
-	}))
-	b.Cleanup(s.Close)
-	return s.Listener.Addr().String()
-}
-
-// carry waits for the link to have carried n more bytes.
-func (l *link) carry(n int) {
-	l.sentBytes.Add(int64(n))
-	if l.bytesPerSecond == 0 {
-		return
-	}
-	const slack = 2 * time.Millisecond // makes up for sleeps that end late
-	l.mu.Lock()
-	if idle := time.Now().Add(-slack); l.busyUntil.Before(idle) {
-		l.busyUntil = idle
-	}
-	l.busyUntil = l.busyUntil.Add(time.Duration(float64(n) / l.bytesPerSecond * float64(time.Second)))
-	wait := time.Until(l.busyUntil)
-	l.mu.Unlock()
-	time.Sleep(wait)
-}
-
-type pacedWriter struct {
-	http.ResponseWriter
-	link *link
-}
-
-func (w pacedWriter) Write(p []byte) (written int, err error) {
-	for written < len(p) && err == nil {
-		n := min(len(p)-written, 256<<10)
-		w.link.carry(n)
-		n, err = w.ResponseWriter.Write(p[written : written+n])
-		written += n
-	}
-	return written, err
-}
 
 // A madeOrigin is the bucket "lake" of an S3 store in which every key is a file, so that misses never
 // run out. The files have one length, and each is another window on the same random bytes.
@@ -105,31 +44,37 @@ func madeKey(i int) string {
 	return fmt.Sprintf("sales.db/orders/day=2024-01-0%d/part-%08d.data", 1+i%7, i)
 }
 
-func (o *madeOrigin) uri() string { return "s3://lake/?endpoint=http://" + o.address }
+func (o *madeOrigin) uri() string { return lakeURI(o.address) }
 
 func (o *madeOrigin) content(key string) []byte {
 	return o.random[xxhash.Sum64String(key)%madeWindows:][:o.fileBytes]
 }
 
-// ServeHTTP answers HeadObject, and GetObject with a closed range. Unlike [http.ServeContent] it makes
-// no copy, and so takes little CPU from the contenders.
+// ServeHTTP answers HeadObject and GetObject. Unlike [http.ServeContent] it makes no copy, and so takes
+// little CPU from the contenders.
 func (o *madeOrigin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("ETag", strconv.Quote(madeTag))
 	w.Header().Set("Last-Modified", "Mon, 01 Jan 2024 00:00:00 GMT")
 	w.Header().Set("Content-Type", "application/octet-stream")
-	if r.Method == http.MethodHead {
-		w.Header().Set("Content-Length", fmt.Sprint(o.fileBytes))
-		return
+	body, status := o.content(strings.TrimPrefix(r.URL.Path, "/lake/")), http.StatusOK
+	if span := r.Header.Get("Range"); span != "" {
+		first, last := int64(0), o.fileBytes-1
+		_, _ = fmt.Sscanf(span, "bytes=%d-%d", &first, &last) // an open range has no second number
+		if first < 0 {
+			first = max(o.fileBytes+first, 0)
+		}
+		if last = min(last, o.fileBytes-1); first > last {
+			w.WriteHeader(http.StatusRequestedRangeNotSatisfiable)
+			return
+		}
+		w.Header().Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", first, last, o.fileBytes))
+		body, status = body[first:last+1], http.StatusPartialContent
 	}
-	var first, last int64
-	if _, err := fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-%d", &first, &last); err != nil {
-		http.Error(w, "only ranges are served", http.StatusBadRequest)
-		return
+	w.Header().Set("Content-Length", fmt.Sprint(len(body)))
+	w.WriteHeader(status)
+	if r.Method == http.MethodGet {
+		_, _ = w.Write(body) // the client may have left
 	}
-	w.Header().Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", first, last, o.fileBytes))
-	w.Header().Set("Content-Length", fmt.Sprint(last+1-first))
-	w.WriteHeader(http.StatusPartialContent)
-	_, _ = w.Write(o.content(strings.TrimPrefix(r.URL.Path, "/lake/"))[first : last+1]) // the client may have left
 }
 
 // inProcess gives an embedded node the same files at the cost of a copy. It can't list.

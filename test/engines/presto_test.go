@@ -3,7 +3,6 @@
 package engines
 
 import (
-	"encoding/json"
 	"io/fs"
 	"os"
 	"path"
@@ -37,13 +36,13 @@ func (s *site) prestoSchema(engine *trino.Server, session ...string) *schema {
 			with = ", bucketed_by = ARRAY['" + partitionBy + "'], bucket_count = 31"
 		}
 		engine.Query(t, "CREATE TABLE hive.s3."+table+" WITH (format = 'ORC'"+with+") AS "+query, session...)
-		s.moveToBucket(t, filepath.Join(engine.Metastore, "hive", "s3", table))
+		s.moveToBucket(t, engine, table)
 	}}
 }
 
-// moveToBucket makes a table of Presto's file metastore an external one, which its SQL can't do.
-func (s *site) moveToBucket(t *testing.T, dir string) {
-	folder := path.Join("presto", filepath.Base(dir))
+// moveToBucket moves a table's files from Presto's metastore to the lake.
+func (s *site) moveToBucket(t *testing.T, engine *trino.Server, table string) {
+	dir, folder := filepath.Join(engine.Metastore, "hive", "s3", table), path.Join("presto", table)
 	files, err := fs.Glob(os.DirFS(dir), "*")
 	check(t, err)
 	for _, name := range files {
@@ -54,14 +53,5 @@ func (s *site) moveToBucket(t *testing.T, dir string) {
 			check(t, os.Remove(filepath.Join(dir, name)))
 		}
 	}
-	file := filepath.Join(dir, ".prestoSchema")
-	text, err := os.ReadFile(file)
-	check(t, err)
-	var table map[string]any
-	check(t, json.Unmarshal(text, &table))
-	table["tableType"], table["externalLocation"] = "EXTERNAL_TABLE", "s3://lake/"+folder
-	text, err = json.Marshal(table)
-	check(t, err)
-	check(t, os.WriteFile(file, text, 0o644))
-	check(t, os.RemoveAll(filepath.Join(dir, "..prestoSchema.crc")))
+	engine.MakeExternal(t, "s3", table, "s3://lake/"+folder)
 }

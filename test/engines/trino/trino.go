@@ -41,6 +41,8 @@ type Catalog struct {
 	// Setup gives the catalog the settings that the docs do. Its S3 may as well be an origin's
 	// address, and without WebHDFS, hdfs:// goes straight to the namenode.
 	Setup engineconfig.Setup
+	// AlluxioDir turns on Presto's own Alluxio cache, in that folder. It needs Trino installed too.
+	AlluxioDir string
 	// Properties are further lines.
 	Properties string
 }
@@ -105,13 +107,16 @@ func start(t testing.TB, p *product, opts Options) *Server {
 // addCatalogs writes the catalogs' files, and returns the JVM flags that go with them.
 func (s *Server) addCatalogs(t testing.TB, catalogs map[string]Catalog) (jvm []string) {
 	s.write(t, "etc/catalog/tpch.properties", "connector.name=tpch\ntpch.column-naming=STANDARD\ntpch.splits-per-node=1\n")
-	plugins, webHDFS := map[string]bool{"tpch": true}, false
+	plugins, webHDFS, alluxio := map[string]bool{"tpch": true}, false, false
 	for name, c := range catalogs {
 		connector := s.product.connectors[c.Connector]
 		plugins[connector.plugin], webHDFS = true, webHDFS || c.Setup.WebHDFS != ""
 		metastore := filepath.Join(s.Metastore, c.Connector)
 		check(t, os.MkdirAll(metastore, 0o755))
 		properties := connector.properties + "hive.metastore.catalog.dir=file://" + metastore + "\n"
+		if c.AlluxioDir != "" {
+			properties, alluxio = properties+alluxioProperties(c.AlluxioDir), true
+		}
 
 		var files []engineconfig.File
 		if c.Setup.S3 != "" || c.Setup.WebHDFS != "" {
@@ -134,6 +139,9 @@ func (s *Server) addCatalogs(t testing.TB, catalogs map[string]Catalog) (jvm []s
 	}
 	for plugin := range plugins {
 		s.addPlugin(t, plugin, webHDFS)
+	}
+	if alluxio {
+		s.upgradeAlluxio(t)
 	}
 	return jvm
 }
