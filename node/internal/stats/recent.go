@@ -23,6 +23,9 @@ func newRecent[V any](limit int) *recent[V] {
 
 // use returns the key's value, which is zero if the key is new.
 func (r *recent[V]) use(key string) *V {
+	if e := r.order.Front(); e != nil && e.Value.(*item[V]).key == key {
+		return &e.Value.(*item[V]).value
+	}
 	e, known := r.items[key]
 	if !known {
 		if len(r.items) < r.limit {

@@ -6,12 +6,12 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/lakecache/lakecache/internal/backlog"
 	"github.com/lakecache/lakecache/lake"
 )
 
@@ -46,7 +46,7 @@ type Recorder struct {
 	metrics   *metrics
 	expected  atomic.Int64 // reads
 
-	mu      sync.Mutex // leaf lock
+	mu      *backlog.Queue[Read] // leaf lock, which Record doesn't wait for
 	total   lake.Figures
 	labels  map[string]*servedBytes // by table, for metrics
 	queries *recent[lake.Figures]
@@ -70,7 +70,7 @@ func (m *minutes) at(t time.Time) *lake.Figures {
 
 // NewRecorder returns a recorder that logs the reads that take slowAfter or longer.
 func NewRecorder(slowAfter time.Duration, log *slog.Logger) *Recorder {
-	return &Recorder{
+	r := &Recorder{
 		slowAfter: slowAfter,
 		log:       log,
 		logLimit:  rate.NewLimiter(1, 10),
@@ -80,6 +80,8 @@ func NewRecorder(slowAfter time.Duration, log *slog.Logger) *Recorder {
 		tables:    newRecent[minutes](namesKept),
 		clients:   newRecent[minutes](namesKept),
 	}
+	r.mu = backlog.New(r.count)
+	return r
 }
 
 // Expect says that a read has begun, and will be recorded.
@@ -95,13 +97,28 @@ func (r *Recorder) lockCurrent() {
 	}
 }
 
-// Record counts a read.
+// Record counts a read. It keeps none of its strings.
 func (r *Recorder) Record(read *Read) {
+	r.mu.Add(func(queued *Read, text *backlog.Text) {
+		queued.Table, queued.QueryID, queued.Client = lake.Scope(text.Copy(string(read.Table))), text.Copy(read.QueryID), text.Copy(read.Client)
+		queued.Ended, queued.Tally, queued.Failed = read.Ended, read.Tally, read.Failed
+	})
+	r.metrics.observe(&read.Tally)
+	if read.Tally.Elapsed >= r.slowAfter {
+		r.recordSlow(lake.SlowRead{
+			Path: lake.Path(strings.Clone(string(read.Path))), Offset: read.Offset, Length: read.Length,
+			QueryID: strings.Clone(read.QueryID), Client: strings.Clone(read.Client),
+			Ended: read.Ended, Tally: read.Tally,
+		})
+	}
+}
+
+// count adds a read to the figures. It needs mu.
+func (r *Recorder) count(read *Read) {
 	one := lake.Figures{Tally: read.Tally, First: read.Ended, Last: read.Ended}
 	if read.Failed {
 		one.Errors = 1
 	}
-	r.mu.Lock()
 	r.total.Add(one)
 	r.label(string(read.Table)).add(&read.Tally)
 	r.tables.use(string(read.Table)).at(read.Ended).Add(one)
@@ -116,16 +133,6 @@ func (r *Recorder) Record(read *Read) {
 			one.Client = query.Client
 		}
 		query.Add(one)
-	}
-	r.mu.Unlock()
-
-	r.metrics.observe(&read.Tally)
-	if read.Tally.Elapsed >= r.slowAfter {
-		r.recordSlow(lake.SlowRead{
-			Path: lake.Path(strings.Clone(string(read.Path))), Offset: read.Offset, Length: read.Length,
-			QueryID: strings.Clone(read.QueryID), Client: strings.Clone(read.Client),
-			Ended: read.Ended, Tally: read.Tally,
-		})
 	}
 }
 

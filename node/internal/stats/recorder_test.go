@@ -86,6 +86,22 @@ func TestAQuestionWaitsBrieflyForAReadThatIsEnding(t *testing.T) {
 	})
 }
 
+func TestRecordNeitherWaitsForAQuestionNorAllocates(t *testing.T) {
+	r, read := newRecorder(), hit("q", time.Now())
+	r.Record(read)
+	r.lockCurrent()
+	r.Record(read)
+	r.mu.Unlock()
+	allocs := testing.AllocsPerRun(1, func() {
+		for range 1000 {
+			r.Record(read)
+		}
+	})
+	if q, _ := r.Query("q"); allocs != 0 || q.Reads != 2002 {
+		t.Errorf("%v allocations, and %d reads of 2002", allocs, q.Reads)
+	}
+}
+
 // BenchmarkMillionNames reports the heap after a tenth of a million distinct query IDs, tables and
 // clients, and after all of them.
 func BenchmarkMillionNames(b *testing.B) {
@@ -101,5 +117,23 @@ func BenchmarkMillionNames(b *testing.B) {
 			}
 		}
 		runtime.KeepAlive(r)
+	}
+}
+
+func BenchmarkRecord(b *testing.B) {
+	for _, names := range []int{1, 64} {
+		b.Run(fmt.Sprint(names, "names"), func(b *testing.B) {
+			r := newRecorder()
+			reads := make([]*Read, names)
+			for i := range reads {
+				reads[i] = hit(fmt.Sprint("20240120_120000_", i), time.Now())
+			}
+			b.RunParallel(func(pb *testing.PB) {
+				for i := 0; pb.Next(); i++ {
+					r.Expect()
+					r.Record(reads[i%names])
+				}
+			})
+		})
 	}
 }
