@@ -39,7 +39,7 @@ type verdict struct {
 	lastTier int              // the last to admit, or -1
 	lastKept int              // the last whose pages may stay, or -1
 	wanted   [Tiers]time.Time // when each tier was last kept
-	newBytes int64            // of pages first seen since the plan was made
+	newBytes int64            // of chunks first seen since the plan was made
 	spared   time.Time        // until when nothing ages out
 }
 

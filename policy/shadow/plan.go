@@ -3,7 +3,7 @@ package shadow
 import "slices"
 
 // writeCost is the bytes of hits that writing one byte must earn. It stands for the wear on the
-// disk, and for fetching whole pages where a part would do.
+// disk, and for fetching whole chunks where a part would do.
 const writeCost = 0.1
 
 // A plan says, for each table of a report, how many of its listed tiers to admit. Taking tiers only

@@ -39,7 +39,7 @@ type Report struct {
 type Table struct {
 	Scope     lake.Scope
 	ReadBytes int64
-	// WorkingSetBytes is the size of the distinct pages that were read.
+	// WorkingSetBytes is the size of the distinct chunks that were read.
 	WorkingSetBytes int64
 	// Changes counts the times that a node read a file and found a new version.
 	Changes int64
@@ -55,7 +55,7 @@ type Table struct {
 type Tier struct {
 	Index     int
 	ReadBytes int64
-	// PassBytes would hit only because a page was fetched whole and then read once, in pieces.
+	// PassBytes would hit only because a chunk was fetched whole and then read once, in pieces.
 	PassBytes int64
 	// For each lifetime: the other bytes that would hit, the bytes written, and the room taken.
 	HitBytes, WrittenBytes, HeldBytes [lifetimes]int64
@@ -167,7 +167,7 @@ func (c *Cache) reportTier(r *reuse, workingSetBytes float64) Tier {
 	readBytes, writtenBytes := r.passBytes, 0.0
 	for _, gap := range &r.gaps {
 		readBytes += gap.readBytes
-		writtenBytes += gap.pageBytes
+		writtenBytes += gap.chunkBytes
 	}
 	tier := Tier{ReadBytes: int64(readBytes), PassBytes: int64(r.passBytes)}
 	elapsed := max(1, c.past+float64(c.clock-c.started[0]))
@@ -175,7 +175,7 @@ func (c *Cache) reportTier(r *reuse, workingSetBytes float64) Tier {
 	for i := 0; i < lifetimes && readBytes > 0; i++ {
 		hitBytes += r.gaps[i].readBytes
 		heldBytes += r.gaps[i].heldBytes
-		writtenBytes = max(0, writtenBytes-r.gaps[i].pageBytes)
+		writtenBytes = max(0, writtenBytes-r.gaps[i].chunkBytes)
 		stay := elapsed
 		if i < lifetimes-1 {
 			stay = min(stay, float64(c.lifetime(i)))

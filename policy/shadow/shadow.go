@@ -8,10 +8,11 @@ package shadow
 
 import (
 	"math"
+	"math/bits"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/lakecache/lakecache/internal/backlog"
 	"github.com/lakecache/lakecache/lake"
 )
 
@@ -21,9 +22,9 @@ const (
 	periodSeconds = 24 * 60 * 60
 	windowPeriods = 4
 
-	// These three bound the memory: about 9 MiB of tables, 17 MiB of stacks and 2 MiB of versions.
+	// These three bound the memory: about 9 MiB of tables, 19 MiB of stacks and 2 MiB of versions.
 	maxTables    = 1024
-	maxSlots     = 320 << 10
+	maxSlots     = 224 << 10
 	versionSlots = 256 << 10
 )
 
@@ -34,9 +35,14 @@ type Access struct {
 	File, Version uint64
 	// Page is the page's index in the file.
 	Page int64
-	// PageBytes is this page's size, and ReadBytes how much of it was delivered.
+	// PageBytes is this page's full size, and ReadBytes how much of it was delivered.
 	PageBytes, ReadBytes int64
 	Now                  time.Time
+	// Offset is where in the page the read began.
+	Offset int64
+	// ChunkBytes is the unit in which the page is held, a power of two: the page takes the room of the
+	// chunks that have been read, and only those can hit. At 0 the page is held whole.
+	ChunkBytes int64
 }
 
 // A Cache is one node's shadow cache. It holds no data, and is safe for concurrent use.
@@ -44,7 +50,7 @@ type Cache struct {
 	capacityBytes, pageBytes int64
 	auto                     auto
 
-	mu     sync.Mutex // held for one access or one table's work; taken after auto.planning
+	mu     *backlog.Queue[Access] // held for a batch of accesses or one table's work; taken after auto.planning
 	byName map[lake.Scope]*table
 	tables []*table
 	hand   int // where the search for a table to forget goes on
@@ -63,43 +69,70 @@ type Cache struct {
 
 // New returns a shadow cache for a node with the given capacity and page size.
 func New(capacityBytes, pageBytes int64) *Cache {
-	return &Cache{
+	c := &Cache{
 		capacityBytes: max(capacityBytes, 1),
 		pageBytes:     pageBytes,
 		byName:        make(map[lake.Scope]*table),
 		versions:      make([]uint64, versionSlots),
 	}
+	c.mu = backlog.New(c.enter)
+	return c
 }
 
-// Observe records an access. It allocates only while a table's sample grows.
+// Observe records an access. It doesn't wait for other calls, and allocates only while a table's
+// sample grows.
 func (c *Cache) Observe(a Access) {
-	if a.ReadBytes <= 0 || a.PageBytes <= 0 {
+	if a.ReadBytes <= 0 || a.Offset < 0 || a.Offset >= a.PageBytes {
 		return
 	}
-	name, file := a.Scope.Table(), mix(a.File)
-	// Steps of the golden ratio spread a file's pages evenly, so that each file gives its fair share
-	// of the sample. That is far steadier than hashing each page.
-	hash := mix(file^a.Version) + uint64(a.Page)*0x9e3779b97f4a7c15
+	c.mu.Add(func(queued *Access, text *backlog.Text) {
+		*queued = a
+		queued.Scope = lake.Scope(text.Copy(string(a.Scope)))
+	})
+}
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// enter is the work of Observe. It needs mu.
+func (c *Cache) enter(a *Access) {
 	if c.clock == 0 {
 		c.first = a.Now
 	}
 	c.advance(a.Now)
-	t := c.table(name)
+	t, file := c.table(a.Scope.Table()), mix(a.File)
 	c.catchUp(t)
-	c.clock += a.ReadBytes
-	t.periods[0].readBytes += a.ReadBytes
 	if c.changed(file, a.Version) {
 		t.periods[0].changes++
 	}
-	recent := t.recent.size() > 0 && t.recordRecent(&a, hash, c.clock)
-	if hash <= t.stack.followed {
+
+	chunkShift := bits.Len64(uint64(a.PageBytes - 1))
+	if a.ChunkBytes > 0 {
+		chunkShift = min(chunkShift, bits.Len64(uint64(a.ChunkBytes-1)))
+	}
+	// A page with more chunks than a set has room for is followed as several.
+	partShift, end := chunkShift+bits.Len(maxChunks-1), min(a.Offset+a.ReadBytes, a.PageBytes)
+	for part := a.Offset >> partShift; part<<partShift < end; part++ {
+		base, partBytes := part<<partShift, int64(1)<<partShift
+		c.enterRead(t, a.Scope, &touch{
+			// Steps of the golden ratio spread a file's pages evenly, so that each file gives its fair
+			// share of the sample. That is far steadier than hashing each page.
+			hash:  mix(file^a.Version^uint64(part)<<48) + uint64(a.Page)*0x9e3779b97f4a7c15,
+			start: max(a.Offset-base, 0), end: min(end-base, partBytes), pageBytes: min(a.PageBytes-base, partBytes),
+			chunkShift: chunkShift,
+		})
+	}
+}
+
+func (c *Cache) enterRead(t *table, scope lake.Scope, read *touch) {
+	c.clock += read.end - read.start
+	t.periods[0].readBytes += read.end - read.start
+	var recent chunkSet
+	if t.recent.size() > 0 {
+		recent = c.recordRecent(t, read)
+	}
+	if read.hash <= t.stack.followed {
 		if t.stack.full() {
 			c.makeRoom(t)
 		}
-		c.record(t, &a, hash, recent)
+		c.record(t, scope, read, recent)
 	}
 }
 

@@ -183,6 +183,7 @@ func randomAccesses(pages int64) []Access {
 	for i := range accesses {
 		page := r.Int64N(pages)
 		accesses[i] = Access{Scope: scopes[r.IntN(8)], File: uint64(page / 64), Page: page % 64, PageBytes: mib, ReadBytes: 64 << 10, Now: noon}
+		accesses[i].Offset, accesses[i].ChunkBytes = r.Int64N(mib-64<<10), chunk
 	}
 	return accesses
 }

@@ -13,12 +13,15 @@ const (
 
 // A sample is the last access to a page that is followed.
 type sample struct {
-	hash      uint64
-	clock     int64
-	ordinal   int64 // of the page's partition, or noOrdinal
-	pageBytes int32 // zero once a later access has taken over
-	// unreadBytes is what the pass over the page that is under way has yet to read.
-	unreadBytes int32
+	hash    uint64
+	clock   int64
+	ordinal int64    // of the page's partition, or noOrdinal
+	chunks  chunkSet // all that have been read
+	pass    chunkSet // those of the pass that is under way
+
+	heldBytes   int32    // the size of chunks, or zero once a later access has taken over
+	unreadBytes int32    // what the pass has yet to read of its chunks
+	began       distance // of the pass, from the read before it
 }
 
 // A stack is the LRU order of a table's sampled pages. It is a log of accesses, oldest first, that is
@@ -70,7 +73,7 @@ func (s *stack) lift(position uint16) (last sample, aboveBytes int64) {
 		s.sums[i-1] -= weight
 	}
 	s.bytes -= weight
-	s.log[position-1].pageBytes = 0
+	s.log[position-1].heldBytes = 0
 	s.live--
 	if int(position) == len(s.log) {
 		s.log = s.log[:position-1]
@@ -96,14 +99,14 @@ func (s *stack) weight(of sample) int64 {
 	if of.hash > s.counted {
 		return 0
 	}
-	return int64(of.pageBytes)
+	return int64(of.heldBytes)
 }
 
 // middle returns the clock's reading after which the samples fill half of the slots.
 func (s *stack) middle() int64 {
 	left := s.size() / 2
 	for _, at := range slices.Backward(s.log) {
-		if at.pageBytes > 0 {
+		if at.heldBytes > 0 {
 			if left--; left < 0 {
 				return at.clock
 			}
@@ -119,7 +122,7 @@ func (s *stack) rebuild(size int, since int64) {
 	for {
 		kept := old[:0]
 		for _, at := range old {
-			if at.pageBytes > 0 && at.clock > since && at.hash <= s.followed {
+			if at.heldBytes > 0 && at.clock > since && at.hash <= s.followed {
 				kept = append(kept, at)
 			}
 		}

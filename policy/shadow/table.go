@@ -9,9 +9,6 @@ import (
 	"github.com/lakecache/lakecache/policy/internal/partition"
 )
 
-// passPages is how much other traffic, in pages, may come between the reads of one pass over a page.
-const passPages = 256
-
 // A table is all that is known of one table.
 type table struct {
 	name  lake.Scope
@@ -37,12 +34,20 @@ type period struct {
 
 // reuse counts a tier's accesses by the gap since the page's last. It fades with each period.
 type reuse struct {
-	passBytes float64 // delivered as part of a pass over a page that was under way
-	// The last of gaps is for pages that were not seen before.
-	gaps [lifetimes + 1]struct {
-		readBytes, pageBytes float64
-		heldBytes            float64 // page sizes times gaps: the room that waiting took
-	}
+	passBytes float64 // delivered from the rest of a chunk that had just been begun
+	// The last of gaps is for chunks that were not seen before.
+	gaps [lifetimes + 1]gapCounts
+}
+
+type gapCounts struct {
+	readBytes  float64
+	chunkBytes float64 // what the reads would write if they missed
+	heldBytes  float64 // page sizes times gaps: the room that waiting took
+}
+
+func (g *gapCounts) add(readBytes, chunkBytes float64) {
+	g.readBytes += readBytes
+	g.chunkBytes += chunkBytes
 }
 
 func (t *table) readBytes() (sum int64) {
@@ -52,58 +57,68 @@ func (t *table) readBytes() (sum int64) {
 	return sum
 }
 
-// recordRecent enters an access to a sampled table, and reports whether the page was a recent one.
-func (t *table) recordRecent(a *Access, hash uint64, clock int64) bool {
+// recordRecent enters a read of a sampled table, and returns the chunks that it has put in the curve.
+func (c *Cache) recordRecent(t *table, read *touch) chunkSet {
 	if t.recent.full() {
 		t.recent.rebuild(t.recent.size(), t.recent.middle())
 	}
-	slot := t.recent.slot(hash)
-	found := *slot != 0
-	if found {
-		_, aboveBytes := t.recent.lift(*slot)
-		t.periods[0].gainBytes[curveIndex(aboveBytes+a.PageBytes)] += float64(a.ReadBytes)
+	page, away := sample{hash: read.hash}, distance{}
+	slot := t.recent.slot(read.hash)
+	if *slot != 0 {
+		var aboveBytes int64
+		page, aboveBytes = t.recent.lift(*slot)
+		away.size = uint8(curveIndex(aboveBytes + int64(page.heldBytes)))
 	}
-	t.recent.push(slot, sample{hash: hash, clock: clock, pageBytes: int32(a.PageBytes)})
-	return found
+	v := page.visit(read, away, c.clock-page.clock > passPages*c.pageBytes)
+	page.clock = c.clock
+	t.recent.push(slot, page)
+	gains := &t.periods[0].gainBytes
+	gains[page.began.size] += float64(read.readOf(v.earlier))
+	gains[away.size] += float64(read.readOf(v.again))
+	return v.earlier | v.again
 }
 
-// record enters an access to a page that is followed. A recent one is in the curve already.
-func (c *Cache) record(t *table, a *Access, hash uint64, recent bool) {
-	next := sample{hash: hash, clock: c.clock, pageBytes: int32(a.PageBytes), unreadBytes: int32(a.PageBytes - a.ReadBytes)}
+// record enters a read of a page that is followed. Its recent chunks are in the curve already.
+func (c *Cache) record(t *table, scope lake.Scope, read *touch, recent chunkSet) {
+	page, away, gap := sample{hash: read.hash}, distance{}, int64(0)
 	scale := t.stack.scale()
-	size, lifetime, gap, samePass := curveSizes, lifetimes, int64(0), false
-	slot := t.stack.slot(hash)
+	slot := t.stack.slot(read.hash)
 	if *slot == 0 {
-		next.ordinal = ordinalOf(a.Scope)
-		t.ranks.see(next.ordinal)
+		page.ordinal = ordinalOf(scope)
+		t.ranks.see(page.ordinal)
 	} else {
-		last, aboveBytes := t.stack.lift(*slot)
-		next.ordinal, gap = last.ordinal, c.clock-last.clock
-		size = curveIndex(max(int64(float64(aboveBytes)*scale)+a.PageBytes, t.recent.bytes))
-		lifetime = c.lifetimeIndex(gap)
-		if samePass = a.ReadBytes <= int64(last.unreadBytes) && gap <= passPages*c.pageBytes; samePass {
-			next.unreadBytes = last.unreadBytes - int32(a.ReadBytes)
-		}
+		var aboveBytes int64
+		page, aboveBytes = t.stack.lift(*slot)
+		gap = c.clock - page.clock
+		away = distance{uint8(curveIndex(int64(float64(aboveBytes)*scale) + int64(page.heldBytes))), uint8(c.lifetimeIndex(gap))}
 	}
-	t.stack.push(slot, next)
-	if hash > t.stack.counted {
+	waitedBytes := float64(page.heldBytes) * float64(gap) * scale
+	v := page.visit(read, away, gap > passPages*c.pageBytes)
+	page.clock = c.clock
+	t.stack.push(slot, page)
+	if read.hash > t.stack.counted {
 		return
 	}
-	readBytes, pageBytes := float64(a.ReadBytes)*scale, float64(a.PageBytes)*scale
-	if !recent {
-		t.periods[0].gainBytes[size] += readBytes
+	readOf := func(set chunkSet) float64 { return float64(read.readOf(set)) * scale }
+	sizeOf := func(set chunkSet) float64 { return float64(read.sizeOf(set)) * scale }
+
+	gains, notRecent := &t.periods[0].gainBytes, uint8(curveIndex(t.recent.bytes))
+	gains[curveSizes] += readOf(v.fresh &^ recent)
+	gains[max(page.began.size, notRecent)] += readOf(v.earlier &^ recent)
+	gains[max(away.size, notRecent)] += readOf(v.again &^ recent)
+
+	t.verdict.newBytes += int64(sizeOf(v.fresh))
+	r := &t.reuse[t.ranks.tier(page.ordinal)]
+	r.gaps[lifetimes].add(readOf(v.fresh), sizeOf(v.fresh))
+	r.gaps[page.began.lifetime].add(readOf(v.earlier), sizeOf(v.earlier))
+	if v.rest {
+		r.passBytes += readOf(v.again)
+	} else {
+		r.gaps[away.lifetime].add(readOf(v.again), sizeOf(v.again))
 	}
-	if lifetime == lifetimes {
-		t.verdict.newBytes += int64(pageBytes)
+	if v.earlier != 0 || !v.rest || gap > passPages*c.pageBytes {
+		r.gaps[away.lifetime].heldBytes += waitedBytes
 	}
-	r := &t.reuse[t.ranks.tier(next.ordinal)]
-	if samePass {
-		r.passBytes += readBytes
-		return
-	}
-	r.gaps[lifetime].readBytes += readBytes
-	r.gaps[lifetime].pageBytes += pageBytes
-	r.gaps[lifetime].heldBytes += pageBytes * float64(gap)
 }
 
 // lifetimeIndex returns the shortest lifetime that spans a gap. The longest spans any.
@@ -156,7 +171,7 @@ func (r *reuse) fade(weight float64) {
 	r.passBytes *= weight
 	for i := range r.gaps {
 		r.gaps[i].readBytes *= weight
-		r.gaps[i].pageBytes *= weight
+		r.gaps[i].chunkBytes *= weight
 		r.gaps[i].heldBytes *= weight
 	}
 }
