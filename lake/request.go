@@ -22,6 +22,10 @@ type Request struct {
 	// Range is what the caller is about to copy, if it knows. A node that must ask the origin for the
 	// version can then get those bytes in the same request.
 	Range Range
+	// Checksums says that the caller reads the whole file, and wants the checksums that the origin stores.
+	Checksums bool
+	// FilesOnly lets a folder pass for [ErrNotFound], which can save the origin a request.
+	FilesOnly bool
 
 	// Scope replaces the scope that the path implies.
 	Scope Scope

@@ -8,6 +8,7 @@ package origin
 
 import (
 	"context"
+	"io"
 
 	"github.com/lakecache/lakecache/lake"
 )
@@ -53,4 +54,30 @@ type Listing struct {
 	Entries []lake.Entry
 	// Truncated says that more entries follow the last one.
 	Truncated bool
+}
+
+// A Streamer is an [Origin] that names a file's version before it sends the bytes. They can be passed
+// on as they arrive, and a read can stand in for a stat.
+type Streamer interface {
+	// Stream requests as much of a range as the file has. The context governs the body too.
+	Stream(ctx context.Context, key string, r StreamRequest) (*Stream, error)
+}
+
+// A StreamRequest says which bytes of a file to send.
+type StreamRequest struct {
+	// Version gives lake.ErrChanged if the file has been changed or deleted. The zero value asks for
+	// the current one, and gives lake.ErrNotFound if there is no such file, though there may be a
+	// folder, and lake.ErrRange if the file has none of the range.
+	Version lake.Version
+	Range   lake.Range
+	// Checksums asks for the whole file's checksums among the headers. The range then starts at 0.
+	Checksums bool
+}
+
+// A Stream is the answer to one request.
+type Stream struct {
+	Info lake.Info
+	// Body gives the bytes [Off, End) of that version, or fails. The caller must close it.
+	Body     io.ReadCloser
+	Off, End int64
 }

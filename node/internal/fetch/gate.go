@@ -30,18 +30,30 @@ const (
 type Gate struct {
 	origin.Origin
 	stats, reads *semaphore.Weighted
-
-	// Counters since the start. FetchedBytes counts reads that succeeded.
-	Stats, Reads, Hedges, FetchedBytes atomic.Int64
+	maxRequests  int
+	*Counters
 
 	mu      sync.Mutex // leaf lock
 	mean    time.Duration
 	credits int // readsPerHedge of them buy a hedge
 }
 
+// Counters say what has gone through one or more gates.
+type Counters struct{ Stats, Reads, Hedges, FetchedBytes atomic.Int64 }
+
+// For returns a gate with its own slots for another origin, which adds to g's counters.
+func (g *Gate) For(o origin.Origin) *Gate {
+	other := NewGate(o, g.maxRequests)
+	other.Counters = g.Counters
+	return other
+}
+
 // NewGate returns a gate that lets through maxRequests stats and as many reads at a time.
 func NewGate(o origin.Origin, maxRequests int) *Gate {
-	return &Gate{Origin: o, stats: semaphore.NewWeighted(int64(maxRequests)), reads: semaphore.NewWeighted(int64(maxRequests))}
+	return &Gate{
+		Origin: o, stats: semaphore.NewWeighted(int64(maxRequests)), reads: semaphore.NewWeighted(int64(maxRequests)),
+		maxRequests: maxRequests, Counters: new(Counters),
+	}
 }
 
 func enter(ctx context.Context, slots *semaphore.Weighted) error {
