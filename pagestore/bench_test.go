@@ -18,7 +18,7 @@ func BenchmarkHit(b *testing.B) {
 		for ; key.Index < pages && !always; key.Index++ {
 			f.trust(key)
 		}
-		for _, n := range []int64{small, chunkBytes, large} {
+		for _, n := range []int64{small, 64 << 10, large} {
 			b.Run(fmt.Sprintf("verifyAlways=%v/%dKiB", always, n>>10), func(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {

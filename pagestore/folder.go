@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,7 +26,7 @@ const (
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	formatHeader  = "lakecache format %d\n"
 	formatText    = formatHeader + "page size %d\n"
 )
@@ -33,11 +34,12 @@ const (
 // errRefused marks a folder that works but must not be used. Unlike a broken one, it stops the start.
 var errRefused = errors.New("refusing to use it")
 
-// A folder is a cache folder that this process has locked. Every change goes through root, which
-// follows no symlink out of it.
+// A folder is a cache folder that this process has locked. No change follows a
+// symlink out of it.
 type folder struct {
 	root *os.Root
 	lock *os.File
+	conn syscall.RawConn // of lock
 }
 
 // claimFolder locks dir, making it if need be, and checks that it is empty or ours.
@@ -54,6 +56,7 @@ func claimFolder(dir string, pageBytes int64, log *slog.Logger) (*folder, error)
 		root.Close()
 		return nil, err
 	}
+	f.conn, _ = f.lock.SyscallConn() // fails only for a nil file
 	switch err = unix.Flock(int(f.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
 	case errors.Is(err, unix.EWOULDBLOCK):
 		err = fmt.Errorf("it is locked by another cache node, or listed twice; %w: stop that node, or give this one a folder of its own", errRefused)
@@ -95,6 +98,9 @@ func (f *folder) checkFormat(pageBytes int64, log *slog.Logger) error {
 		}
 	case version == formatVersion && oldPageBytes == pageBytes:
 		return nil
+	case version == 1 && oldPageBytes == pageBytes:
+		log.Info("marking the cache folder as format 2; its pages stay, and older programs will refuse it")
+		return f.upgrade(pageBytes)
 	default:
 		log.Warn("the cache folder has another page size or format; starting empty",
 			"old_page_bytes", oldPageBytes, "page_bytes", pageBytes, "old_format", version)
@@ -136,6 +142,17 @@ func (f *folder) names() ([]string, error) {
 
 func (f *folder) mark(pageBytes int64) error {
 	return f.writeDurably(formatName, fmt.Sprintf(formatText, formatVersion, pageBytes))
+}
+
+// upgrade marks a folder of format 1, whose page files are read as they are. It changes one byte in
+// place, which no crash can tear and which needs no free space.
+func (f *folder) upgrade(pageBytes int64) error {
+	file, err := f.root.OpenFile(formatName, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(file, formatText, formatVersion, pageBytes)
+	return errors.Join(err, file.Sync(), file.Close())
 }
 
 // writeDurably replaces a small file all at once, in a way that survives a power cut.

@@ -2,9 +2,12 @@ package pagestore
 
 import (
 	"bytes"
+	"encoding/binary"
+	"hash/crc32"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -36,7 +39,7 @@ func TestRefusedFolderIsUntouched(t *testing.T) {
 		"someone's files":  {map[string]string{"thesis.tex": "x"}, "name an empty or new folder"},
 		"someone's pages":  {map[string]string{"pages/index.html": "x"}, "not a lakecache folder"},
 		"someone's FORMAT": {map[string]string{"FORMAT": "A4", "pages/1": "x"}, "not a lakecache folder"},
-		"a newer format":   {map[string]string{"FORMAT": "lakecache format 2\nmore\n", "pages/1": "x"}, "run a newer lakecache"},
+		"a newer format":   {map[string]string{"FORMAT": "lakecache format 3\nmore\n", "pages/1": "x"}, "run a newer lakecache"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			good, dir := t.TempDir(), t.TempDir()
@@ -133,5 +136,39 @@ func TestNothingOutsideTheFolderIsDeleted(t *testing.T) {
 	}).run()
 	if f.read(key) || len(walk(t, outside)) != 3 {
 		t.Errorf("the symlink was followed: %v", walk(t, outside))
+	}
+}
+
+// firstFormatFile returns a page's file as format 1 has it.
+func firstFormatFile(key Key, data []byte, pageBytes uint32) string {
+	table, le, id := crc32.MakeTable(crc32.Castagnoli), binary.LittleEndian, key.binary()
+	var trailer []byte
+	for chunk := range slices.Chunk(data, 64<<10) {
+		trailer = le.AppendUint32(trailer, crc32.Checksum(chunk, table))
+	}
+	trailer = le.AppendUint32(le.AppendUint32(append(trailer, id[:]...), uint32(len(data))), pageBytes)
+	trailer = append(trailer, "LCP"...)
+	return string(data) + string(le.AppendUint32(trailer, crc32.Checksum(trailer, table)))
+}
+
+func TestFolderOfFormat1OpensWhole(t *testing.T) {
+	dir, key, short := t.TempDir(), pageKey("a", 0), pageKey("a", 1)
+	writeFiles(t, dir, map[string]string{
+		formatName:          "lakecache format 1\npage size 1048576\n",
+		key.folder() + "/0": firstFormatFile(key, content(key, large), large),
+		key.folder() + "/1": firstFormatFile(short, content(short, 70_000), large),
+	})
+	f := open(t, Config{Dirs: []string{dir}, PageBytes: large})
+	must(t, f.putChunks(key, "", 0, 1))
+	must(t, f.putChunks(pageKey("a", 2), "", 0, 1))
+	f = f.restart(nil)
+	if !f.readChunks(key, 5, 6) || !f.read(key) || !f.read(short) || f.held("a") != 3 {
+		t.Errorf("usage is %+v", f.Usage())
+	}
+	if text, _ := os.ReadFile(filepath.Join(dir, formatName)); string(text) != "lakecache format 2\npage size 1048576\n" {
+		t.Errorf("FORMAT holds %q", text)
+	}
+	if flipBit(t, f.file(short), 69_999); f.read(short) {
+		t.Error("damage went unnoticed")
 	}
 }

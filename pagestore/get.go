@@ -12,7 +12,7 @@ const (
 	// Up to smallBytes, a copy through memory costs less than sendfile.
 	smallBytes = 16 << 10
 	// verifyBytes is read and checked at a time, and is the most that a stalled reader holds.
-	verifyBytes = 4 * chunkBytes
+	verifyBytes = 256 << 10
 )
 
 var (
@@ -27,45 +27,56 @@ type Page struct {
 	hits int
 }
 
-// Get pins a page, and counts a hit on its bytes [off, off+n). The range only informs eviction,
-// which tells one pass in small reads from real reuse; any part of the page may be copied.
+// Get pins a page that holds the byte at off, and counts a hit on its bytes [off, off+n). The range
+// informs eviction, which tells one pass in small reads from real reuse; any part of the page that
+// is held may be copied. A whole page is found whatever the range.
 func (s *Store) Get(key Key, off, n int64) (Page, bool) { return s.pin(key, true, off, n) }
 
-// Peek pins a page without counting a hit.
+// Peek pins a page that holds any bytes, without counting a hit.
 func (s *Store) Peek(key Key) (Page, bool) { return s.pin(key, false, 0, 0) }
 
 func (s *Store) pin(key Key, hit bool, off, n int64) (Page, bool) {
 	now := s.now()
-	s.lockFor(key.Object)
+	part := s.lookUp(key.Object)
 	p := s.find(key)
 	if !s.readable(p) {
-		s.unlock()
+		part.Unlock()
 		return Page{}, false
 	}
-	hits := 0
+	shape, hits := p.Value.shape(), 0
+	if hit && !shape.Whole() {
+		held := shape.HeldFrom(off)
+		if n = min(n, held); held == 0 {
+			part.Unlock()
+			return Page{}, false
+		}
+	}
 	if hit {
 		hits = s.mu.queues[key.Kind].Hit(p, off, n, now)
 	}
-	if f := p.Value.file; f != nil && now-f.openedAt < trustFor {
+	f := part.files[p]
+	if f != nil && now-f.openedAt < trustFor {
 		f.refs.Add(1)
-		s.unlock()
+		part.Unlock()
 		return Page{f, hits}, true
 	}
-	s.closeFile(p.Value.file)
-	s.unlock()
+	part.Unlock()
 
-	f, err := s.openFile(p)
+	s.closeFile(f)
+	f, err := s.openFile(p, shape)
 	if err != nil {
 		return Page{}, false
 	}
-	s.mu.Lock()
 	s.keepFile(f)
-	s.unlock()
 	return Page{f, hits}, true
 }
 
-// Len returns the number of bytes in the page.
-func (p Page) Len() int64 { return p.f.length }
+// Len returns the number of bytes in the page when it is whole.
+func (p Page) Len() int64 { return p.f.shape.Length }
+
+// Held returns how many bytes from off on can be copied. Chunks that were added after the page was
+// pinned may not count.
+func (p Page) Held(off int64) int64 { return p.f.shape.HeldFrom(off) }
 
 // Hits returns the hits counted on the page so far, up to 255, or 0 if this one didn't count.
 func (p Page) Hits() int { return p.hits }
@@ -77,21 +88,24 @@ func (p Page) Release() { p.f.release() }
 // Bytes that were verified on an earlier read go by dst.WriteFile, unless they are few.
 //
 // An error that wraps [ErrDamaged] or [ErrUnavailable] is the store's: the bytes delivered are good,
-// and the caller can fetch the rest elsewhere. A range outside the page gives [lake.ErrRange]. Any
-// other error is dst's.
+// and the caller can fetch the rest elsewhere. A range outside the page gives [lake.ErrRange], and
+// one that isn't all held gives [lake.ErrNotCached]; neither delivers anything. Any other error is dst's.
 func (p Page) Copy(dst lake.Sink, off, n int64) (int64, error) {
 	f := p.f
-	if off < 0 || n < 0 || n > f.length-off {
-		return 0, fmt.Errorf("%w: %d bytes at %d of a page of %d", lake.ErrRange, n, off, f.length)
+	if off < 0 || n < 0 || n > p.Len()-off {
+		return 0, fmt.Errorf("%w: %d bytes at %d of a page of %d", lake.ErrRange, n, off, p.Len())
+	}
+	if n > p.Held(off) {
+		return 0, fmt.Errorf("%w: %d bytes at %d of a page", lake.ErrNotCached, n, off)
 	}
 	trusted, err := f.trusted()
-	at, end := off, off+n
+	at, end, span := off, off+n, f.span()
 	for at < end && err == nil {
 		// The next piece is a run of chunks that have all been verified, or that all have yet to be.
-		verified := trusted && f.verified[at/chunkBytes].Load()
-		stop := (at/chunkBytes + 1) * chunkBytes
-		for stop < end && verified == (trusted && f.verified[stop/chunkBytes].Load()) {
-			stop += chunkBytes
+		verified := trusted && f.isVerified(at)
+		stop := (at/span + 1) * span
+		for stop < end && verified == (trusted && f.isVerified(stop)) {
+			stop += span
 		}
 		var sent int64
 		switch length := min(stop, end) - at; {
@@ -119,20 +133,17 @@ func (f *pageFile) trusted() (bool, error) {
 	if now == f.stamp {
 		return !f.s.cfg.VerifyAlways, nil
 	}
-	// The change may be harmless, such as a chown or our own eviction. This reader checks every
-	// byte, and the next one looks at whatever has the page's name by then.
-	f.s.mu.Lock()
+	// The change may be harmless, such as a chown, new chunks or our own eviction. This reader checks
+	// every byte, and the next one looks at whatever has the page's name by then.
 	f.s.closeFile(f)
-	evicted := f.page.Value.gone
-	f.s.unlock()
-	if !evicted && (!now.linked || now.size != f.stamp.size) {
+	if !f.s.isGone(f.page) && (!now.linked || now.size != f.stamp.size) {
 		return false, f.reject(fmt.Errorf("%w: the file was deleted, replaced or resized", ErrDamaged))
 	}
 	return false, nil
 }
 
 func (f *pageFile) read(b []byte, off int64) error {
-	if err := f.disk.do(opRead, func() error { _, err := f.file.ReadAt(b, off); return err }); err != nil {
+	if err := f.disk.do(opRead, func() error { return readAt(f.fd, b, off) }); err != nil {
 		return f.reject(err)
 	}
 	return nil
@@ -141,19 +152,17 @@ func (f *pageFile) read(b []byte, off int64) error {
 // verify reads into buf the chunks that hold [off, off+n), or as many as fit. It returns the part of
 // the range that they cover, and remembers the check if asked to.
 func (f *pageFile) verify(buf *[verifyBytes]byte, off, n int64, remember bool) ([]byte, error) {
-	start := off &^ (chunkBytes - 1)
-	b := buf[:min(chunkCount(off+n)*chunkBytes, f.length, start+verifyBytes)-start]
+	mask := f.span() - 1
+	start := off &^ mask
+	b := buf[:min((off+n+mask)&^mask, f.shape.Length, start+verifyBytes)-start]
 	if err := f.read(b, start); err != nil {
 		return nil, err
 	}
-	for at := 0; at < len(b); at += chunkBytes {
-		chunk := (start + int64(at)) / chunkBytes
-		if checksum(b[at:min(at+chunkBytes, len(b))]) != f.sums[chunk] {
-			return nil, f.reject(fmt.Errorf("%w: chunk %d fails its checksum", ErrDamaged, chunk))
-		}
-		if remember {
-			f.verified[chunk].Store(true)
-		}
+	if err := f.trailer.Verify(start, b); err != nil {
+		return nil, f.reject(fmt.Errorf("%w: %w", ErrDamaged, err))
+	}
+	if remember {
+		f.setVerified(start, start+int64(len(b)))
 	}
 	return b[off-start : min(off+n-start, int64(len(b)))], nil
 }
@@ -189,7 +198,7 @@ func writeAll(dst io.Writer, b []byte) (int64, error) {
 // send hands the range to dst as a file. The error of a sendfile doesn't say which end failed, so
 // after one it reads the rest itself to find out.
 func (f *pageFile) send(dst lake.Sink, off, n int64) (int64, error) {
-	sent, err := dst.WriteFile(f.file, off, n)
+	sent, err := dst.WriteFile(f.osFile(), off, n)
 	if sent == n {
 		return sent, err
 	}

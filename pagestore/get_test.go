@@ -46,7 +46,7 @@ func (f *fixture) pinned(key Key) Page {
 	f.t.Helper()
 	p, ok := f.Peek(key)
 	if !ok {
-		f.t.Fatalf("%s is missing", key.path())
+		f.t.Fatalf("%v is missing", key)
 	}
 	f.t.Cleanup(p.Release)
 	return p
@@ -204,7 +204,7 @@ func TestOpenFilesAreBoundedAndExpire(t *testing.T) {
 		var files []*os.File
 		for i := range 10 {
 			p, _ := f.Peek(pageKey("a", i))
-			files = append(files, p.f.file)
+			files = append(files, p.f.osFile())
 			p.Release()
 		}
 		stillOpen := func() int {

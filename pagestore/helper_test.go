@@ -20,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/pagestore/internal/pagefile"
 )
 
 func TestMain(m *testing.M) {
@@ -30,9 +31,10 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	small     = 4 << 10 // a page size
-	smallDisk = 8 << 10 // what such a page takes on disk
-	large     = 1 << 20
+	small      = 4 << 10 // a page size
+	smallDisk  = 8 << 10 // what such a page takes on disk
+	large      = 1 << 20
+	chunkBytes = pagefile.ChunkBytes
 )
 
 // tb is what testing.TB and rapid.T share.
@@ -168,14 +170,18 @@ func (f *fixture) checkConsistent() {
 	var queued, pages int64
 	for _, d := range s.disks {
 		files, shards, want := map[string]bool{}, map[byte]bool{}, int64(0)
-		for id, obj := range s.mu.objects {
+		for _, id := range s.objects() {
+			obj := s.object(id)
 			if obj.isOn(d) {
 				want += objectBytes
 				shards[id.File[0]] = true
 			}
 			for _, p := range obj.pages {
 				if st := &p.Value; st.disk == d.number {
-					files[st.key().path()] = true
+					files[st.key().path(st.shape())] = true
+					if p.Size() != st.shape().DiskBytes() {
+						t.Fatalf("%v is charged %d bytes", st.shape(), p.Size())
+					}
 					want += p.Size() + pageNameBytes
 					queued += p.Size()
 					pages++
@@ -280,14 +286,25 @@ func (f *fixture) read(key Key) bool {
 	var got sink
 	n, err := p.Copy(&got, 0, p.Len())
 	if !bytes.Equal(got.Bytes(), content(key, int(n))) || err == nil && n != p.Len() {
-		f.t.Fatalf("wrong bytes for %s: n=%d, err=%v", key.path(), n, err)
+		f.t.Fatalf("wrong bytes for %v: n=%d, err=%v", key, n, err)
 	}
 	return err == nil
 }
 
 func (f *fixture) held(name string) int { return len(f.Keys(objectNamed(name))) }
 
-func (f *fixture) file(key Key) string { return filepath.Join(f.cfg.Dirs[0], key.path()) }
+// file returns the name of a page's file, or the one that it would have as a full page.
+func (f *fixture) file(key Key) string {
+	defer f.lookUp(key.Object).Unlock()
+	if p := f.find(key); p != nil {
+		return filepath.Join(f.cfg.Dirs[p.Value.disk], key.path(p.Value.shape()))
+	}
+	return filepath.Join(f.cfg.Dirs[0], key.path(wholeShape(f.cfg.PageBytes)))
+}
+
+func wholeShape(length int64) pagefile.Shape {
+	return pagefile.Shape{Format: pagefile.Format2, Length: length}
+}
 
 func (f *fixture) heard() []notice {
 	f.mu.Lock()
@@ -301,10 +318,10 @@ func (f *fixture) trust(key Key) {
 	eventually(f.t, "the page's check is remembered", func() bool {
 		p, ok := f.Peek(key)
 		if !ok || !f.read(key) {
-			f.t.Fatalf("can't read %s", key.path())
+			f.t.Fatalf("can't read %v", key)
 		}
 		defer p.Release()
-		return p.f.verified[0].Load()
+		return p.f.isVerified(0)
 	})
 }
 

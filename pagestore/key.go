@@ -11,6 +11,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/pagestore/internal/pagefile"
 )
 
 // A FileID names a file of the origin, whatever its version.
@@ -92,24 +93,35 @@ func (o Object) appendFolder(b []byte) []byte {
 }
 
 // path returns the page's file, from the top of a cache folder.
-func (k Key) path() string {
-	b := append(k.appendFolder(make([]byte, 0, 128)), '/')
+func (k Key) path(shape pagefile.Shape) string {
+	return string(k.appendName(append(k.appendFolder(make([]byte, 0, 128)), '/'), shape))
+}
+
+// name returns the name of the page's file in its object's folder.
+func (k Key) name(shape pagefile.Shape) string {
+	return string(k.appendName(make([]byte, 0, 64), shape))
+}
+
+func (k Key) appendName(b []byte, shape pagefile.Shape) []byte {
 	if k.Kind == KindFooter {
 		b = append(b, footerPrefix...)
 	}
-	return string(strconv.AppendInt(b, k.Index, 10))
+	return shape.AppendSuffix(strconv.AppendInt(b, k.Index, 10))
 }
 
-// parseKey returns the key of the file called name in o's folder, if path would give that name.
-func parseKey(o Object, name string) (Key, bool) {
-	k := Key{Object: o}
+// parseKey returns the key of the file called name in o's folder, and the rest of the name.
+func parseKey(o Object, name string) (k Key, suffix string, ok bool) {
+	k = Key{Object: o}
 	digits, footer := strings.CutPrefix(name, footerPrefix)
 	if footer {
 		k.Kind = KindFooter
 	}
+	if dot := strings.IndexByte(digits, '.'); dot >= 0 {
+		digits, suffix = digits[:dot], digits[dot:]
+	}
 	var err error
 	k.Index, err = strconv.ParseInt(digits, 10, 64)
-	return k, err == nil && k.Index >= 0 && strconv.FormatInt(k.Index, 10) == digits
+	return k, suffix, err == nil && k.Index >= 0 && strconv.FormatInt(k.Index, 10) == digits
 }
 
 // parseID reads the name of a file's or a version's folder.
@@ -121,9 +133,15 @@ func parseID(name string) (id [16]byte, ok bool) {
 	return [16]byte(b), true
 }
 
-func (k Key) appendBinary(b []byte) []byte {
-	b = append(append(b, k.File[:]...), k.Version[:]...)
-	return append(binary.LittleEndian.AppendUint64(b, uint64(k.Index)), byte(k.Kind))
+func (k Key) binary() (b [pagefile.KeyBytes]byte) {
+	copy(b[:], k.File[:])
+	copy(b[16:], k.Version[:])
+	binary.LittleEndian.PutUint64(b[32:], uint64(k.Index))
+	b[40] = byte(k.Kind)
+	return b
 }
 
-func (k Key) hash() uint64 { return xxhash.Sum64(k.appendBinary(make([]byte, 0, 48))) }
+func (k Key) hash() uint64 {
+	b := k.binary()
+	return xxhash.Sum64(b[:])
+}

@@ -2,6 +2,7 @@ package pagestore
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"flag"
 	"maps"
@@ -10,14 +11,17 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/pagestore/internal/pagefile"
 )
 
 // A model knows what a store should hold from what was put, and from what the store says has left.
 type model struct {
-	f       *fixture
-	lengths map[Key]int
-	heard   int
-	quotas  map[Account]int64
+	f      *fixture
+	chunks map[Key][]bool // which of a page's chunks are held
+	heard  int
+	quotas map[Account]int64
 }
 
 var modelFiles = map[string]Account{"a": "db/t/p1", "b": "db/t/p2", "c": "db/u", "d": "other", "e": ""}
@@ -28,57 +32,130 @@ func (m *model) drawKey(t *rapid.T) (Key, Account) {
 	return Key{objectNamed(name), kind, rapid.Int64Range(0, 4).Draw(t, "index")}, modelFiles[name]
 }
 
+const modelPageBytes = 8 * chunkBytes
+
+// modelLength gives each key a length of its own, at or around the end of a chunk.
+func modelLength(key Key) int64 {
+	lengths := []int64{modelPageBytes, modelPageBytes, 1, chunkBytes, 4*chunkBytes - 1, 6*chunkBytes + 1, 100_000}
+	return lengths[key.hash()%uint64(len(lengths))]
+}
+
+func (m *model) holds(key Key, off int64) bool {
+	return m.chunks[key] != nil && off < modelLength(key) && m.chunks[key][off/chunkBytes]
+}
+
+// run is what Held should return.
+func (m *model) run(key Key, off int64) (from, to int64) {
+	next := func(at int64) int64 { return min((at/chunkBytes+1)*chunkBytes, modelLength(key)) }
+	for from = off; !m.holds(key, from); from = next(from) {
+		if from >= modelLength(key) {
+			return off, off
+		}
+	}
+	for to = from; m.holds(key, to); {
+		to = next(to)
+	}
+	return from, to
+}
+
+// drawHeldKey prefers a page that the store has.
+func (m *model) drawHeldKey(t *rapid.T) (Key, Account) {
+	if len(m.chunks) == 0 || rapid.Bool().Draw(t, "any") {
+		return m.drawKey(t)
+	}
+	inOrder := func(a, b Key) int { return cmp.Compare(a.hash(), b.hash()) }
+	key := rapid.SampledFrom(slices.SortedFunc(maps.Keys(m.chunks), inOrder)).Draw(t, "key")
+	account, _ := accountInModel(key.Object)
+	return key, account
+}
+
 func (m *model) put(t *rapid.T) {
-	key, account := m.drawKey(t)
-	length := rapid.OneOf(rapid.IntRange(1, 2*chunkBytes), rapid.IntRange(chunkBytes-1, chunkBytes+1)).Draw(t, "length")
-	_, held := m.lengths[key]
-	err := m.f.Put(key, account, content(key, length))
-	m.listen(t, key, err == nil && !held, length)
+	key, account := m.drawHeldKey(t)
+	length := modelLength(key)
+	data, count := content(key, int(length)), (length+chunkBytes-1)/chunkBytes
+	first, end := int64(0), count
+	var err error
+	if key.Kind == KindFooter || rapid.IntRange(0, 3).Draw(t, "whole") == 3 {
+		err = m.f.Put(key, account, data)
+	} else {
+		first = rapid.Int64Range(0, count-1).Draw(t, "first")
+		end = rapid.Int64Range(first+1, count).Draw(t, "end")
+		err = m.f.PutRange(key, account, length, first*chunkBytes, data[first*chunkBytes:min(end*chunkBytes, length)])
+	}
+	chunks := m.chunks[key]
 	if err != nil && !errors.Is(err, ErrNoRoom) {
 		t.Fatalf("Put: %v", err)
 	}
-	if u := m.f.Usage(); m.f.stop == nil && err == nil && !held && u.UsedBytes > u.CapacityBytes {
+	added := err == nil && (chunks == nil || slices.Contains(chunks[first:end], false))
+	if m.listen(t); chunks != nil && m.chunks[key] == nil {
+		t.Fatalf("adding to a page removed it")
+	}
+	if !added {
+		return
+	}
+	if chunks == nil {
+		m.chunks[key] = make([]bool, count)
+	}
+	for i := first; i < end; i++ {
+		m.chunks[key][i] = true
+	}
+	if u := m.f.Usage(); m.f.stop == nil && u.UsedBytes > u.CapacityBytes {
 		t.Fatalf("after a Put, %d bytes are used of %d", u.UsedBytes, u.CapacityBytes)
 	}
 }
 
 func (m *model) read(t *rapid.T) {
-	key, _ := m.drawKey(t)
-	if len(m.lengths) > 0 && rapid.Bool().Draw(t, "held") {
-		byPath := func(a, b Key) int { return bytes.Compare(a.appendBinary(nil), b.appendBinary(nil)) }
-		key = rapid.SampledFrom(slices.SortedFunc(maps.Keys(m.lengths), byPath)).Draw(t, "key")
+	key, _ := m.drawHeldKey(t)
+	length := modelLength(key)
+	off := rapid.Int64Range(0, length-1).Draw(t, "off")
+	n := rapid.Int64Range(0, length-off).Draw(t, "n")
+	from, to := m.run(key, off)
+	if gotFrom, gotTo := m.f.Held(key, off); gotFrom != from || gotTo != to {
+		t.Fatalf("Held says [%d, %d), and the model [%d, %d)", gotFrom, gotTo, from, to)
 	}
-	length, held := m.lengths[key]
-	off := rapid.IntRange(0, length).Draw(t, "off")
-	n := rapid.IntRange(0, length-off).Draw(t, "n")
-	p, ok := m.f.Get(key, int64(off), int64(n))
-	if ok != held {
-		t.Fatalf("Get says %v, and the model %v", ok, held)
+	p, ok := m.f.Get(key, off, n)
+	if ok != m.holds(key, off) {
+		t.Fatalf("Get says %v", ok)
 	}
-	if ok {
-		defer p.Release()
-		var got sink
-		sent, err := p.Copy(&got, int64(off), int64(n))
-		if err != nil || sent != int64(n) || p.Len() != int64(length) || !bytes.Equal(got.Bytes(), content(key, length)[off:off+n]) {
-			t.Fatalf("Copy gave %d bytes, or wrong ones: %v", sent, err)
+	if !ok {
+		return
+	}
+	defer p.Release()
+	var got sink
+	if off+n > to {
+		if sent, err := p.Copy(&got, off, n); sent != 0 || !errors.Is(err, lake.ErrNotCached) {
+			t.Fatalf("a Copy over a hole gave %d bytes and %v", sent, err)
 		}
+		n = to - off
+	}
+	sent, err := p.Copy(&got, off, n)
+	if err != nil || sent != n || p.Len() != length || p.Held(off) != to-off || !bytes.Equal(got.Bytes(), content(key, int(length))[off:off+n]) {
+		t.Fatalf("Copy gave %d bytes, or wrong ones: %v", sent, err)
 	}
 }
 
-// listen applies the removals since the last call, and the addition of a key if there was one.
-func (m *model) listen(t *rapid.T, key Key, added bool, length int) {
+// diskBytes returns the space of a page with the chunks that the model has.
+func (m *model) diskBytes(key Key) int64 {
+	shape := pagefile.Empty(modelLength(key))
+	for i, held := range m.chunks[key] {
+		if held {
+			shape = shape.With(int64(i)*chunkBytes, int64(i+1)*chunkBytes)
+		}
+	}
+	return shape.DiskBytes()
+}
+
+// listen applies the removals since the last call.
+func (m *model) listen(t *rapid.T) {
 	news := m.f.heard()[m.heard:]
 	m.heard += len(news)
 	emptied := map[Object]bool{}
 	for _, n := range news {
-		if _, ok := m.lengths[n.key]; !ok || emptied[n.key.Object] {
-			t.Fatalf("heard of %s, which had already gone", n.key.path())
+		if _, ok := m.chunks[n.key]; !ok || emptied[n.key.Object] {
+			t.Fatalf("heard of %v, which had already gone", n.key)
 		}
-		delete(m.lengths, n.key)
+		delete(m.chunks, n.key)
 		emptied[n.key.Object] = n.last
-	}
-	if added {
-		m.lengths[key] = length
 	}
 	for o, last := range emptied {
 		if last == m.f.Holds(o) {
@@ -88,21 +165,21 @@ func (m *model) listen(t *rapid.T, key Key, added bool, length int) {
 }
 
 func (m *model) check(t *rapid.T) {
-	m.listen(t, Key{}, false, 0)
-	for key := range m.lengths {
-		if !m.f.Has(key) {
-			t.Fatalf("%s left with no notice", key.path())
+	m.listen(t)
+	for key, chunks := range m.chunks {
+		if !slices.Contains(m.f.Keys(key.Object), key) || m.f.Has(key) == slices.Contains(chunks, false) {
+			t.Fatalf("%v left with no notice, or Has is wrong about it", key)
 		}
 	}
-	if u := m.f.Usage(); u.Pages != int64(len(m.lengths)) || u.FooterBytes > m.f.cfg.FooterBytes {
-		t.Fatalf("usage %+v with %d pages in the model", u, len(m.lengths))
+	if u := m.f.Usage(); u.Pages != int64(len(m.chunks)) || u.FooterBytes > m.f.cfg.FooterBytes {
+		t.Fatalf("usage %+v with %d pages in the model", u, len(m.chunks))
 	}
 	for _, a := range m.f.Accounts(9) {
 		want := int64(0)
-		for key, length := range m.lengths {
+		for key := range m.chunks {
 			account, _ := accountInModel(key.Object)
 			if key.Kind == KindPage && bytes.HasPrefix([]byte(account+"/"), []byte(a.Account+"/")) {
-				want += diskBytes(int64(length))
+				want += m.diskBytes(key)
 			}
 		}
 		if quota, limited := m.quotas[a.Account]; a.UsedBytes != want || want == 0 || limited && want > quota {
@@ -127,9 +204,9 @@ func TestAgainstModel(t *testing.T) {
 	parent := t.TempDir()
 	capacities := rapid.Int64Range(200<<10, 1<<20)
 	rapid.Check(t, func(t *rapid.T) {
-		m := &model{lengths: map[Key]int{}, quotas: map[Account]int64{}}
+		m := &model{chunks: map[Key][]bool{}, quotas: map[Account]int64{}}
 		cfg := Config{
-			PageBytes: 2 * chunkBytes, CapacityBytes: capacities.Draw(t, "capacity"), FooterBytes: 100 << 10,
+			PageBytes: modelPageBytes, CapacityBytes: capacities.Draw(t, "capacity"), FooterBytes: 100 << 10,
 			openFiles: 3, VerifyAlways: rapid.Bool().Draw(t, "verify"), AccountOf: accountInModel,
 			Quota: func(a Account) (int64, bool) { quota, ok := m.quotas[a]; return quota, ok },
 		}
@@ -148,7 +225,7 @@ func TestAgainstModel(t *testing.T) {
 				} else {
 					m.f.Remove(key)
 				}
-				if m.f.Has(key) {
+				if slices.Contains(m.f.Keys(key.Object), key) {
 					t.Fatalf("still there")
 				}
 			},

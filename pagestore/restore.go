@@ -29,11 +29,12 @@ func (s *Store) beginRestore() {
 	}
 }
 
+// isRestored takes no lock, not even the channel's.
+func (s *Store) isRestored() bool { return s.restoreOver.Load() }
+
 func (s *Store) awaitQuickRestore() {
-	select {
-	case <-s.restored:
+	if s.isRestored() {
 		return
-	default:
 	}
 	s.mu.Lock()
 	s.beginRestore()
@@ -45,10 +46,28 @@ func (s *Store) awaitQuickRestore() {
 	}
 }
 
-// lockFor takes mu, having first restored o if the restore has yet to reach it.
+// lockFor takes mu, having first restored o.
 func (s *Store) lockFor(o Object) {
+	s.restoreNow(o)
+	s.mu.Lock()
+}
+
+// lookUp locks o's part of the index, having first restored o.
+func (s *Store) lookUp(o Object) *indexPart {
+	s.restoreNow(o)
+	part := s.partOf(o)
+	part.Lock()
+	return part
+}
+
+// restoreNow restores o, if the restore has yet to reach it.
+func (s *Store) restoreNow(o Object) {
+	if s.isRestored() {
+		return
+	}
 	s.mu.Lock()
 	if !s.unseen(o) {
+		s.unlock()
 		return
 	}
 	s.beginRestore()
@@ -60,7 +79,6 @@ func (s *Store) lockFor(o Object) {
 		}
 	}
 	s.adopt(found, false)
-	s.mu.Lock()
 }
 
 // unseen needs mu.
@@ -108,6 +126,7 @@ func (s *Store) restoreAll() {
 	s.unlock()
 	u := s.Usage()
 	s.cfg.Log.Info("cache restored", "pages", u.Pages, "used_bytes", u.UsedBytes, "took", time.Since(began).Round(time.Millisecond))
+	s.restoreOver.Store(true)
 	close(s.restored)
 }
 
@@ -136,7 +155,10 @@ func (s *Store) adopt(found *foundObject, late bool) {
 		account, wanted = s.cfg.AccountOf(found.id)
 	}
 	slices.SortFunc(found.pages, func(a, b foundPage) int {
-		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.index, b.index))
+		if order := cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.index, b.index)); order != 0 {
+			return order
+		}
+		return cmp.Compare(b.shape.HeldBytes(), a.shape.HeldBytes()) // of two files for a key, the fuller stays
 	})
 
 	s.mu.Lock()
@@ -147,27 +169,17 @@ func (s *Store) adopt(found *foundObject, late bool) {
 		}
 		s.mu.restore.seen[found.id] = struct{}{}
 	}
-	var adopted []*page
-	for _, f := range found.pages {
-		key, d := Key{found.id, f.kind, f.index}, s.disks[f.disk]
-		if held := s.find(key); held == nil {
-			adopted = append(adopted, s.insert(key, int64(f.length), d))
-		} else if held.Value.disk != f.disk {
-			d.discard(trash{key: key, bytes: diskBytes(int64(f.length))})
-		}
-	}
-	if obj := s.mu.objects[found.id]; obj != nil {
-		obj.pages = slices.Clone(obj.pages) // without the room to grow, which most never use
-	}
-	for _, p := range slices.Backward(adopted) {
+	for _, p := range slices.Backward(s.insertFound(found)) {
 		st := &p.Value
-		switch size := diskBytes(int64(st.length)); {
-		case !wanted:
-			s.remove(p, Dropped)
+		switch key, size := st.key(), st.shape().DiskBytes(); {
 		case st.kind == KindFooter:
-			s.mu.queues[KindFooter].Restore(p, st.key().hash(), "", size)
-		default:
-			s.mu.queues[KindPage].Restore(p, st.key().hash(), string(account), size)
+			s.mu.queues[KindFooter].Restore(p, key.hash(), "", size)
+		case wanted:
+			s.mu.queues[KindPage].Restore(p, key.hash(), string(account), size)
+		}
+		s.show(p, st.shape())
+		if !wanted {
+			s.remove(p, Dropped)
 		}
 	}
 	if wanted {
@@ -181,4 +193,24 @@ func (s *Store) adopt(found *foundObject, late bool) {
 	for _, j := range found.junk {
 		s.removeJunk(j.disk, found.id.File[0], j.name)
 	}
+}
+
+// insertFound inserts the pages that the index lacks, and discards second files for those that it
+// has. The caller holds mu.
+func (s *Store) insertFound(found *foundObject) (inserted []*page) {
+	for _, f := range found.pages {
+		key, d := Key{found.id, f.kind, f.index}, s.disks[f.disk]
+		if held := s.find(key); held == nil {
+			inserted = append(inserted, s.insert(key, f.shape, d))
+		} else if held.Value.disk != f.disk || held.Value.shape() != f.shape {
+			d.discard(trash{key: key, shape: f.shape, bytes: f.shape.DiskBytes()})
+		}
+	}
+	part := s.partOf(found.id)
+	part.Lock()
+	defer part.Unlock()
+	if obj := s.object(found.id); obj != nil {
+		obj.pages = slices.Clone(obj.pages) // without the room to grow, which most never use
+	}
+	return inserted
 }

@@ -62,11 +62,11 @@ func TestKill9(t *testing.T) {
 	f := open(t, Config{Dirs: []string{dir}, PageBytes: chunkBytes, AccountOf: func(Object) (Account, bool) { return "db/t", true }})
 	for _, key := range done {
 		if !f.read(key) {
-			t.Errorf("%s was lost", key.path())
+			t.Errorf("%v was lost", key)
 		}
 	}
 	u := f.run().Usage()
-	if got := f.Accounts(1); u.Removed != [causes]int64{} || got[0].UsedBytes != u.Pages*diskBytes(chunkBytes) {
+	if got := f.Accounts(1); u.Removed != [causes]int64{} || got[0].UsedBytes != u.Pages*wholeShape(chunkBytes).DiskBytes() {
 		t.Errorf("accounts are %v, with %+v", got, u)
 	}
 }
@@ -135,7 +135,7 @@ func TestRestoreEvictsTheOldest(t *testing.T) {
 		for age := range 10 {
 			key := pageKey(fmt.Sprint(age), 0)
 			f.put(key, "db/t")
-			name := filepath.Join(f.cfg.Dirs[f.find(key).Value.disk], key.path())
+			name := f.file(key)
 			must(t, os.Chtimes(name, time.Time{}, time.Now().Add(-time.Duration(age)*time.Hour)))
 		}
 		f = f.restart(shrink).run()
@@ -156,7 +156,7 @@ func TestRestoreClearsUp(t *testing.T) {
 	f = f.restart(func(c *Config) {
 		c.AccountOf = func(o Object) (Account, bool) { return "", o == objectNamed("kept") }
 		writeFiles(t, c.Dirs[0], map[string]string{
-			kept + "/1.0000beef.tmp": "half", kept + "/2": "", kept + "/03": "x", kept + "/4/5": "x", kept + "x/0": "x",
+			kept + "/1.0000beef.tmp": "half", kept + "/2": "", kept + "/5.4096": "", kept + "/03": "x", kept + "/4/5": "x", kept + "x/0": "x",
 			objectNamed("unfinished").folder() + "/0.0000beef.tmp": "x", "pages/.DS_Store": "x", "pages/00/stray": "x",
 		})
 		for _, dir := range []string{objectNamed("empty").folder(), filepath.Dir(objectNamed("emptier").folder()), "pages/01"} {

@@ -111,8 +111,8 @@ func (s *Store) tend(ctx context.Context, d *disk) {
 		}
 		err := d.do(opCheck, d.checkFolder)
 		d.blame(err)
+		s.closeFiles(trustFor)
 		s.mu.Lock()
-		s.closeFilesPast(s.cfg.openFiles)
 		s.trim() // the metadata file may have grown
 		if err == nil {
 			s.keepFloor(d)
@@ -164,12 +164,7 @@ func (s *Store) keepFloor(d *disk) {
 
 // revive puts d back into service if nothing on it still hangs, and it can write and read a file.
 func (s *Store) revive(d *disk) {
-	select {
-	case <-s.restored:
-	default:
-		return
-	}
-	if d.busy[0].Load()+d.busy[1].Load() > 0 {
+	if !s.isRestored() || d.busy[0].Load()+d.busy[1].Load() > 0 {
 		return
 	}
 	if err := d.probe(); err != nil {
@@ -216,13 +211,10 @@ func (s *Store) scrub(ctx context.Context) {
 	case <-ctx.Done():
 		return
 	}
-	pace := rate.NewLimiter(rate.Limit(s.cfg.ScrubBytesPerSecond), int(diskBytes(maxFooterBytes)))
+	pace := rate.NewLimiter(rate.Limit(s.cfg.ScrubBytesPerSecond), 2*maxFooterBytes)
 	for sleep(ctx, scrubPause) {
 		pace.AllowN(time.Now(), int(pace.Tokens())) // the pause earns no burst
-		s.mu.Lock()
-		objects := slices.Collect(maps.Keys(s.mu.objects))
-		s.unlock()
-		for _, o := range objects {
+		for _, o := range s.objects() {
 			for _, key := range s.Keys(o) {
 				if pace.WaitN(ctx, int(s.scrubPage(key))) != nil {
 					return
@@ -232,18 +224,34 @@ func (s *Store) scrub(ctx context.Context) {
 	}
 }
 
+func (s *Store) objects() (all []Object) {
+	for i := range s.index {
+		part := &s.index[i]
+		part.Lock()
+		all = slices.AppendSeq(all, maps.Keys(part.objects))
+		part.Unlock()
+	}
+	return all
+}
+
 // scrubPage checks a page, which removes it if it is bad, and returns the bytes that this cost.
 func (s *Store) scrubPage(key Key) int64 {
-	s.mu.Lock()
+	part := s.lookUp(key.Object)
 	p := s.find(key)
 	readable := s.readable(p)
-	s.unlock()
+	part.Unlock()
 	if !readable {
 		return 0
 	}
-	if f, err := s.openFile(p); err == nil {
-		_ = f.check(0, f.length)
-		f.release()
+	f, err := s.openFile(p, s.shapeOf(p))
+	if err != nil {
+		return blockBytes
 	}
-	return diskBytes(int64(p.Value.length))
+	defer f.release()
+	for from, to := range f.shape.Runs {
+		if f.check(from, to-from) != nil {
+			break
+		}
+	}
+	return f.shape.DiskBytes()
 }

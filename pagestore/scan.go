@@ -10,13 +10,15 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/lakecache/lakecache/pagestore/internal/pagefile"
 )
 
 // scanners is how many folders of one disk are listed at once, to keep a cold disk's queue full.
 const scanners = 8
 
 // findings are the objects on disk, as their folders list them. No page file is opened for that:
-// its size gives its length, and the rest is checked when it is first read.
+// its name and size give its shape, and the rest is checked when it is first read.
 type findings map[Object]*foundObject
 
 type foundObject struct {
@@ -24,14 +26,14 @@ type foundObject struct {
 	pages   []foundPage
 	newest  int64 // the latest mtime of its pages, in nanoseconds
 	junk    []junk
-	damaged int64 // how much of the junk has the name of a page
+	damaged int64 // how much of the junk was once a page
 }
 
 type foundPage struct {
-	index  int64
-	length uint32
-	kind   Kind
-	disk   uint8
+	index int64
+	shape pagefile.Shape
+	kind  Kind
+	disk  uint8
 }
 
 // junk is something in an object's folder that is not a page, such as an unfinished write. Only
@@ -131,8 +133,8 @@ func (s *Store) scanObject(d *disk, found *foundObject) error {
 		d.prune(found.id.File[0], dir)
 	}
 	for _, entry := range entries {
-		key, ok := parseKey(found.id, entry.Name())
-		if !ok {
+		key, suffix, ok := parseKey(found.id, entry.Name())
+		if !ok || strings.HasSuffix(suffix, tempSuffix) {
 			found.junk = append(found.junk, junk{d, dir + "/" + entry.Name()})
 			continue
 		}
@@ -142,13 +144,15 @@ func (s *Store) scanObject(d *disk, found *foundObject) error {
 		} else if err != nil {
 			return err
 		}
-		length, ok := dataBytes(info.Size())
-		if !ok || length > s.maxLength(key.Kind) || !info.Mode().IsRegular() {
+		shape, ok := pagefile.ParseShape(suffix, info.Size())
+		if !ok || shape.Length > s.maxLength(key.Kind) || !info.Mode().IsRegular() {
 			found.junk = append(found.junk, junk{d, dir + "/" + entry.Name()})
-			found.damaged++
+			if !pagefile.Unfinished(suffix, info.Size()) {
+				found.damaged++
+			}
 			continue
 		}
-		found.pages = append(found.pages, foundPage{key.Index, uint32(length), key.Kind, d.number})
+		found.pages = append(found.pages, foundPage{key.Index, shape, key.Kind, d.number})
 		found.newest = max(found.newest, info.ModTime().UnixNano())
 	}
 	return err

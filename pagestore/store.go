@@ -53,10 +53,10 @@ type Config struct {
 	MinFreeBytes int64
 
 	// VerifyAlways checks every byte on every read, and sends only the buffer that it checked. It
-	// costs a copy, and a checksum of at least 64 KiB a read.
+	// costs a copy, and a checksum of at least a chunk a read.
 	VerifyAlways bool
 	// openFiles bounds the page files kept open between reads. The default is a quarter of the
-	// process's limit, up to 32,768. Each costs about 500 bytes.
+	// process's limit, up to 32,768. Each costs about 700 bytes.
 	openFiles int
 	// ScrubBytesPerSecond is the pace at which Run reads all pages in search of rot. 0 is never.
 	ScrubBytesPerSecond int64
@@ -113,7 +113,8 @@ func (c *Config) setDefaults() error {
 
 // A Store is safe for concurrent use.
 //
-// Locks are taken in this order: a disk's shard, then mu. No I/O is done under mu.
+// Locks are taken in this order: a disk's shard, mu, a part of the index. No I/O is done under the
+// last two, and once the restore is over a hit takes only the last.
 type Store struct {
 	cfg      Config
 	opened   time.Time
@@ -121,17 +122,22 @@ type Store struct {
 	metaDisk *disk
 	nodeIDMu sync.Mutex
 
+	index [256]indexPart
+	open  openFiles
+
 	life    context.Context // ends at Close
 	end     context.CancelFunc
+	closed  atomic.Bool
 	workers sync.WaitGroup // added to under mu, while life lasts
 
 	restored     chan struct{}
+	restoreOver  atomic.Bool
 	writtenBytes atomic.Int64
 	damageLog    rate.Sometimes // a folder that is wiped loses every page
 
 	mu struct {
 		sync.Mutex
-		index
+		ledger
 		restore restoreState
 	}
 }
@@ -144,7 +150,8 @@ func Open(cfg Config) (*Store, error) {
 	}
 	s := &Store{cfg: cfg, opened: time.Now(), restored: make(chan struct{}), damageLog: rate.Sometimes{First: 10, Interval: time.Second}}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.mu.objects = map[Object]*object{}
+	s.open.slots = make([]atomic.Pointer[pageFile], cfg.openFiles)
+	s.mu.writes = map[*page]chan struct{}{}
 	s.mu.restore.seen = map[Object]struct{}{}
 	s.mu.queues[KindPage] = evict.New(evict.Config[pageState]{CapacityBytes: cfg.CapacityBytes, Limit: s.quota, Evicted: s.evicted})
 	s.mu.queues[KindFooter] = evict.New(evict.Config[pageState]{CapacityBytes: cfg.FooterBytes, Evicted: s.evicted})
@@ -177,8 +184,9 @@ func (s *Store) Close() error {
 		s.workers.Go(func() { s.emptyTrash(context.Background(), d) })
 	}
 	s.end()
-	s.closeFilesPast(0)
+	s.closed.Store(true)
 	s.unlock()
+	s.closeFiles(0)
 	s.await(&s.workers)
 	s.closeDisks()
 	return nil
@@ -205,27 +213,37 @@ func (s *Store) MetaPath() string { return filepath.Join(s.metaDisk.dir, metaNam
 // Available reports whether any disk is in service. It takes no lock.
 func (s *Store) Available() bool { return slices.ContainsFunc(s.disks, (*disk).inService) }
 
-// Has reports whether Get would find the page.
+// Has reports whether the whole page is readable.
 func (s *Store) Has(key Key) bool {
-	s.lockFor(key.Object)
-	defer s.unlock()
-	return s.readable(s.find(key))
+	defer s.lookUp(key.Object).Unlock()
+	p := s.find(key)
+	return s.readable(p) && p.Value.shape().Whole()
+}
+
+// Held returns the first run of the page's readable bytes from off on, or from == to if there is
+// none. It counts no hit, and once the restore has reached the object it does no I/O.
+func (s *Store) Held(key Key, off int64) (from, to int64) {
+	defer s.lookUp(key.Object).Unlock()
+	if p := s.find(key); s.readable(p) {
+		if from, to = p.Value.shape().Run(off); from < to {
+			return from, to
+		}
+	}
+	return off, off
 }
 
 // Holds reports whether o has any page, counting those being put and those on a disk that is out
 // of service. If so, [Config.Removed] will hear of its last.
 func (s *Store) Holds(o Object) bool {
-	s.lockFor(o)
-	defer s.unlock()
-	return s.mu.objects[o] != nil
+	defer s.lookUp(o).Unlock()
+	return s.object(o) != nil
 }
 
-// Keys returns the pages of o that Get would find, in order of kind and index.
+// Keys returns the pages of o that Peek would find, in order of kind and index.
 func (s *Store) Keys(o Object) []Key {
-	s.lockFor(o)
-	defer s.unlock()
+	defer s.lookUp(o).Unlock()
 	var keys []Key
-	if obj := s.mu.objects[o]; obj != nil {
+	if obj := s.object(o); obj != nil {
 		for _, p := range obj.pages {
 			if s.readable(p) {
 				keys = append(keys, p.Value.key())
@@ -248,7 +266,7 @@ func (s *Store) Remove(key Key) {
 func (s *Store) Drop(o Object) {
 	s.lockFor(o)
 	defer s.unlock()
-	for obj := s.mu.objects[o]; obj != nil && len(obj.pages) > 0; {
+	for obj := s.object(o); obj != nil && len(obj.pages) > 0; {
 		s.remove(obj.pages[0], Dropped)
 	}
 }

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+
+	"github.com/lakecache/lakecache/pagestore/internal/pagefile"
 )
 
 // trash is a page file that has left the index and awaits deletion. A Put deletes what it needs the
 // room of, and Run deletes the rest.
 type trash struct {
 	key     Key
+	shape   pagefile.Shape
 	bytes   int64
 	retried bool
 }
@@ -53,7 +56,7 @@ func (s *Store) emptyTrash(ctx context.Context, d *disk) {
 func (s *Store) delete(d *disk, taken []trash) {
 	for _, t := range taken {
 		if d.inService() {
-			err := d.do(opDelete, func() error { return s.unlink(d, t.key) })
+			err := d.do(opDelete, func() error { return s.unlink(d, t.key, t.shape) })
 			if err == nil {
 				continue
 			}
@@ -70,23 +73,28 @@ func (s *Store) delete(d *disk, taken []trash) {
 	}
 }
 
-// unlink removes a key's file, unless the key has been put on that disk again, and any folders that
+// unlink removes a page's file, unless its name is in use on that disk again, and any folders that
 // this leaves empty.
-func (s *Store) unlink(d *disk, key Key) error {
+func (s *Store) unlink(d *disk, key Key, shape pagefile.Shape) error {
 	shard := &d.shards[key.File[0]]
 	shard.Lock()
 	defer shard.Unlock()
 
 	s.mu.Lock()
 	p := s.find(key)
-	reused := p != nil && p.Value.disk == d.number
-	alone := !s.mu.objects[key.Object].isOn(d)
+	reused := p != nil && p.Value.disk == d.number && p.Value.shape() == shape
+	alone := !s.object(key.Object).isOn(d)
 	s.mu.Unlock()
 	if reused {
 		return nil
 	}
 	f := d.folder.Load()
-	if err := f.root.Remove(key.path()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	dir, err := f.openDir(key.folder())
+	if err == nil {
+		err = dir.unlink(key.name(shape))
+		dir.close()
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if alone {

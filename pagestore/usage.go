@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/lakecache/lakecache/pagestore/internal/pagefile"
 )
 
 // Usage is the state of a store. Its sizes are disk space, but for WrittenBytes.
@@ -75,19 +77,14 @@ func (s *Store) Accounts(maxDepth int) []AccountUsage {
 
 // Disk space is reckoned, not measured, so that it is known before a write and after a crash.
 const (
-	blockBytes = 4 << 10
+	blockBytes = pagefile.BlockBytes
 	// The room that a name takes in its folder, given that large folders are kept half empty.
-	pageNameBytes = 32
+	pageNameBytes = 64
 	fileNameBytes = 96
 
 	objectBytes = 2*blockBytes + fileNameBytes // the folders of a file and of its version
 	baseBytes   = 4 * blockBytes               // a cache folder itself, pages/, FORMAT and node-id
 )
-
-// diskBytes returns the space that the file of a page takes.
-func diskBytes(length int64) int64 {
-	return (length + trailerBytes(length) + blockBytes - 1) &^ (blockBytes - 1)
-}
 
 // liveBytes returns the space in use once the trash is gone. The caller holds mu.
 func (s *Store) liveBytes() (n int64) {
@@ -105,7 +102,7 @@ func (s *Store) metaGrowthBytes() int64 {
 	if measured == 0 {
 		return 0
 	}
-	return min(max(int64(len(s.mu.objects))*recordBytes-measured, 0), maxGrowthBytes)
+	return min(max(int64(s.mu.objects)*recordBytes-measured, 0), maxGrowthBytes)
 }
 
 // trashBytes returns the space that deleting files could free now. The caller holds mu.

@@ -85,7 +85,7 @@ func (c *Cache[V]) ApplyLimits() {
 	slices.SortFunc(over, func(a, b *account[V]) int { return cmp.Compare(b.name, a.name) })
 	for _, a := range over {
 		for a.usedBytes > a.queues.limitBytes {
-			c.evict(a.queues)
+			c.evict(a.queues, nil)
 		}
 	}
 }

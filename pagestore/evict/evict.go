@@ -14,6 +14,7 @@ package evict
 import (
 	"iter"
 	"math"
+	"sync/atomic"
 	"time"
 )
 
@@ -46,25 +47,23 @@ type Entry[V any] struct {
 	link    link[V]     // its place in the whole cache; link.next leads to its places in limited accounts
 	account *account[V] // nil while it is in no cache
 
+	use         atomic.Uint64 // a packed use
 	size        uint32
 	fingerprint uint32
 	addedMillis uint32 // these two wrap around, which at worst loses a hit
-	addedFill   uint32
-	readEnd     uint32 // where the last read stopped
-	credit      uint8
-	hits        uint8
+	addedFill   uint16
 	main        bool
 }
 
-// Size returns the bytes that e was added with.
+// Size returns the bytes that e was added with, or last resized to.
 func (e *Entry[V]) Size() int64 { return int64(e.size) }
 
-// A Cache orders entries for eviction. It is not safe for concurrent use.
+// A Cache orders entries for eviction. Only [Cache.Hit] is safe for concurrent use.
 type Cache[V any] struct {
 	cfg      Config[V]
 	root     *account[V]
 	accounts map[string]*account[V] // all in use, but for the root
-	fills    uint32
+	fills    atomic.Uint32
 }
 
 // New returns an empty cache.
@@ -87,13 +86,12 @@ func (c *Cache[V]) Len() int { return c.root.queues.entries }
 // now is the time on any steady clock.
 func (c *Cache[V]) Add(e *Entry[V], hash uint64, account string, size int64, now time.Duration) bool {
 	a := c.acquire(account)
-	if !c.makeRoom(a, size) {
+	if !c.makeRoom(a, size, nil) {
 		c.release(a)
 		return false
 	}
-	c.fills++
 	e.reset(a, hash, size)
-	e.addedFill, e.addedMillis = c.fills, uint32(now.Milliseconds())
+	e.addedFill, e.addedMillis = uint16(c.fills.Add(1)), uint32(now.Milliseconds())
 	for q := range a.limits {
 		e.main = q.ghosts.take(e.fingerprint) || e.main
 	}
@@ -105,35 +103,32 @@ func (c *Cache[V]) Add(e *Entry[V], hash uint64, account string, size int64, now
 // newest first. It evicts nothing: follow it with [Cache.MakeRoom] for 0 bytes. size is under 4 GiB.
 func (c *Cache[V]) Restore(e *Entry[V], hash uint64, account string, size int64) {
 	e.reset(c.acquire(account), hash, size)
-	e.addedFill, e.main = c.fills-freshFills, true
+	e.addedFill, e.main = uint16(c.fills.Load())-freshFills, true
 	e.enter((*queue[V]).pushOldest)
 }
 
 func (e *Entry[V]) reset(a *account[V], hash uint64, size int64) {
 	hash *= 0x9e3779b97f4a7c15 // spreads keys that are merely counters
-	*e = Entry[V]{Value: e.Value, account: a, size: uint32(size), fingerprint: uint32(hash >> 32)}
+	e.account, e.size, e.fingerprint = a, uint32(size), uint32(hash>>32)
+	e.addedMillis, e.main = 0, false
+	e.use.Store(0)
 }
 
-// Hit records a read of the bytes [off, off+n) of e. It returns the hits counted so far, up to
-// 255, or 0 if this one doesn't count.
-//
-// One pass over an entry in small reads must not make it look hot. So a read that starts inside
-// the entry doesn't count if it goes on where the last one stopped, or if the entry was added
-// within the last 20 fills and the last second. A read from the start always counts: a pass makes
-// only one.
-func (c *Cache[V]) Hit(e *Entry[V], off, n int64, now time.Duration) int {
-	continues := uint32(off) == e.readEnd
-	e.readEnd = uint32(off + n)
-	fresh := c.fills-e.addedFill < freshFills &&
-		uint32(now.Milliseconds())-e.addedMillis < uint32(freshTime/time.Millisecond)
-	if off > 0 && (continues || fresh) {
-		return 0
+// Resize changes the size of e, evicting others to make room. e keeps its place and its hits. If the
+// new size can never fit it changes nothing, and reports false.
+func (c *Cache[V]) Resize(e *Entry[V], size int64) bool {
+	more := size - e.Size()
+	if more > 0 && !c.makeRoom(e.account, more, e) {
+		return false
 	}
-	e.credit = min(e.credit+1, maxCredit)
-	if e.hits < math.MaxUint8 {
-		e.hits++
+	e.size = uint32(size)
+	for q := range e.account.limits {
+		q.of(e).bytes += more
 	}
-	return int(e.hits)
+	for a := e.account; a != nil; a = a.parent {
+		a.usedBytes += more
+	}
+	return true
 }
 
 // Remove takes e out, if it is in, without a call to Evicted.
@@ -151,19 +146,24 @@ func (c *Cache[V]) Remove(e *Entry[V]) {
 func (c *Cache[V]) MakeRoom(account string, size int64) bool {
 	a := c.acquire(account)
 	defer c.release(a)
-	return c.makeRoom(a, size)
+	return c.makeRoom(a, size, nil)
 }
 
-func (c *Cache[V]) makeRoom(a *account[V], size int64) bool {
+// makeRoom spares an entry of a, if it is given one.
+func (c *Cache[V]) makeRoom(a *account[V], size int64, spared *Entry[V]) bool {
+	least := size
+	if spared != nil {
+		least += spared.Size()
+	}
 	for q := range a.limits {
-		if size > min(q.limitBytes, math.MaxUint32) {
+		if least > min(q.limitBytes, math.MaxUint32) {
 			return false
 		}
 	}
 	// Innermost first: what an account frees may be all that the ones around it need.
 	for q := range a.limits {
 		for q.usedBytes()+size > q.limitBytes {
-			c.evict(q)
+			c.evict(q, spared)
 		}
 	}
 	return true
@@ -171,35 +171,34 @@ func (c *Cache[V]) makeRoom(a *account[V], size int64) bool {
 
 // Evict pushes out one entry, for a caller that is short of room for reasons of its own. It
 // reports false if the cache is empty.
-func (c *Cache[V]) Evict() bool {
-	if c.Len() == 0 {
-		return false
-	}
-	c.evict(c.root.queues)
-	return true
-}
+func (c *Cache[V]) Evict() bool { return c.evict(c.root.queues, nil) }
 
-// evict pushes out one of q's entries. Every turn of its loop spends a hit, so the cost is
-// constant when spread over them.
-func (c *Cache[V]) evict(q *queues[V]) {
-	for {
-		var e *Entry[V]
-		if q.small.oldest != nil && q.small.bytes*smallShare >= q.usedBytes() || q.main.oldest == nil {
-			e = q.small.oldest.entry
-			if e.credit >= promoteAfter {
-				e.credit = 0
+// EvictOther is like [Cache.Evict], but passes over spared.
+func (c *Cache[V]) EvictOther(spared *Entry[V]) bool { return c.evict(c.root.queues, spared) }
+
+// evict pushes out one of q's entries, if it has one besides spared. Every turn of its loop spends
+// a hit, so the cost is constant when spread over them. Hits that come meanwhile can't keep it going.
+func (c *Cache[V]) evict(q *queues[V], spared *Entry[V]) bool {
+	for turns := (maxCredit + 1) * q.entries; ; turns-- {
+		small, e := q.small.oldestBut(spared), q.main.oldestBut(spared)
+		switch {
+		case small != nil && (q.small.bytes*smallShare >= q.usedBytes() || e == nil):
+			if e = small; e.credit() >= promoteAfter {
+				e.change(func(u use) use { u.credit = 0; return u })
 				e.requeue()
 				continue
 			}
 			q.ghosts.add(e.fingerprint, q.entries-q.entries/smallShare)
-		} else if e = q.main.oldest.entry; e.credit > 0 {
-			e.credit--
+		case e == nil:
+			return false
+		case e.credit() > 0 && turns > 0:
+			e.change(func(u use) use { u.credit--; return u })
 			e.requeue()
 			continue
 		}
 		c.Remove(e)
 		c.cfg.Evicted(e, q != c.root.queues)
-		return
+		return true
 	}
 }
 

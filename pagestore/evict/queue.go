@@ -30,6 +30,16 @@ type queue[V any] struct {
 	bytes          int64
 }
 
+// oldestBut returns the oldest entry other than spared, or nil.
+func (q *queue[V]) oldestBut(spared *Entry[V]) *Entry[V] {
+	for l := q.oldest; l != nil; l = l.newer {
+		if l.entry != spared {
+			return l.entry
+		}
+	}
+	return nil
+}
+
 func (q *queue[V]) pushNewest(l *link[V]) { q.insert(l, q.newest, nil) }
 func (q *queue[V]) pushOldest(l *link[V]) { q.insert(l, nil, q.oldest) }
 

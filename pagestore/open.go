@@ -1,0 +1,66 @@
+package pagestore
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// trustFor is how long a page file stays open, and so how long a check of its bytes holds.
+const trustFor = time.Minute
+
+// openFiles bounds the files that are kept open between reads. Each takes the slot of the one that
+// was opened longest ago. Since all expire soon anyway, the order of use isn't worth tracking.
+type openFiles struct {
+	slots []atomic.Pointer[pageFile]
+	next  atomic.Uint64
+}
+
+// keepFile holds f open for later reads of its page, unless that has changed since.
+func (s *Store) keepFile(f *pageFile) {
+	part, st := s.partOf(f.key.Object), &f.page.Value
+	part.Lock()
+	keep := st.phase != gone && st.shape() == f.shape && part.files[f.page] == nil
+	if keep {
+		f.refs.Add(1)
+		if part.files == nil {
+			part.files = map[*page]*pageFile{}
+		}
+		part.files[f.page] = f
+	}
+	part.Unlock()
+	if !keep {
+		return
+	}
+	s.closeFile(s.open.slots[s.open.next.Add(1)%uint64(len(s.open.slots))].Swap(f))
+	if s.closed.Load() { // Close may have passed this slot already
+		s.closeFile(f)
+	}
+}
+
+// closeFile lets go of f, which may be nil. Readers that have it pinned go on.
+func (s *Store) closeFile(f *pageFile) {
+	if f == nil {
+		return
+	}
+	part := s.partOf(f.key.Object)
+	part.Lock()
+	kept := part.files[f.page] == f
+	if kept {
+		delete(part.files, f.page)
+	}
+	part.Unlock()
+	if kept {
+		f.release()
+	}
+}
+
+// closeFiles closes the files that have been open for that long.
+func (s *Store) closeFiles(age time.Duration) {
+	now := s.now()
+	for i := range s.open.slots {
+		slot := &s.open.slots[i]
+		if f := slot.Load(); f != nil && now-f.openedAt >= age && slot.CompareAndSwap(f, nil) {
+			s.closeFile(f)
+		}
+	}
+}
