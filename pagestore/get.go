@@ -91,13 +91,10 @@ func (p Page) Release() { p.f.release() }
 // and the caller can fetch the rest elsewhere. A range outside the page gives [lake.ErrRange], and
 // one that isn't all held gives [lake.ErrNotCached]; neither delivers anything. Any other error is dst's.
 func (p Page) Copy(dst lake.Sink, off, n int64) (int64, error) {
+	if err := p.covers(off, n); err != nil {
+		return 0, err
+	}
 	f := p.f
-	if off < 0 || n < 0 || n > p.Len()-off {
-		return 0, fmt.Errorf("%w: %d bytes at %d of a page of %d", lake.ErrRange, n, off, p.Len())
-	}
-	if n > p.Held(off) {
-		return 0, fmt.Errorf("%w: %d bytes at %d of a page", lake.ErrNotCached, n, off)
-	}
 	trusted, err := f.trusted()
 	at, end, span := off, off+n, f.span()
 	for at < end && err == nil {
@@ -119,6 +116,30 @@ func (p Page) Copy(dst lake.Sink, off, n int64) (int64, error) {
 		at += sent
 	}
 	return at - off, err
+}
+
+// CopyVerified is like [Page.Copy] under [Config.VerifyAlways]: dst gets only bytes that have just
+// passed their checksums.
+func (p Page) CopyVerified(dst io.Writer, off, n int64) (done int64, err error) {
+	if err := p.covers(off, n); err != nil {
+		return 0, err
+	}
+	for _, err = p.f.trusted(); done < n && err == nil; {
+		var sent int64
+		sent, err = p.f.verifyAndWrite(dst, off+done, n-done, false)
+		done += sent
+	}
+	return done, err
+}
+
+func (p Page) covers(off, n int64) error {
+	if off < 0 || n < 0 || n > p.Len()-off {
+		return fmt.Errorf("%w: %d bytes at %d of a page of %d", lake.ErrRange, n, off, p.Len())
+	}
+	if n > p.Held(off) {
+		return fmt.Errorf("%w: %d bytes at %d of a page", lake.ErrNotCached, n, off)
+	}
+	return nil
 }
 
 // trusted reports whether earlier checks of the file's chunks still hold.

@@ -291,3 +291,18 @@ func TestChangeWithinOneClockTickIsCaught(t *testing.T) {
 		}
 	})
 }
+
+func TestCopyVerifiedTrustsNoEarlierCheck(t *testing.T) {
+	f, key := open(t, Config{PageBytes: large}), pageKey("a", 0)
+	f.put(key, "")
+	f.trust(key)
+	p := f.pinned(key)
+	flipBit(t, f.file(key), large-1)
+	var err error
+	p.f.stamp, err = p.f.stat() // rot leaves the file's times alone
+	must(t, err)
+	var got bytes.Buffer
+	if n, err := p.CopyVerified(&got, 0, large); !errors.Is(err, ErrDamaged) || n == 0 || !bytes.Equal(got.Bytes(), content(key, int(n))) {
+		t.Errorf("CopyVerified gave %d bytes and %v", n, err)
+	}
+}

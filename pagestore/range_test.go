@@ -161,6 +161,7 @@ func TestPowerCutDuringGrowth(t *testing.T) {
 		} else if !f.readChunks(key, 0, 12) {
 			torn++
 		}
+		f.Drop(key.Object) // the copy has no holes, so it takes more than it is charged
 	}
 	if torn == 0 {
 		t.Error("no chunk was torn")
