@@ -32,7 +32,8 @@ type Exchange struct {
 
 	buffer    *[]byte // from the server's pool; nil before Start
 	held      []byte  // the part of the answer that hasn't left yet, in buffer
-	owedBytes int64   // of the answer's body
+	bodyBytes int64
+	owedBytes int64 // of the answer's body
 	committed bool
 	sendErr   error
 }
@@ -40,7 +41,7 @@ type Exchange struct {
 func (x *Exchange) begin() {
 	x.body = newBody(x)
 	x.closing = x.Request.ConnectionClose()
-	x.owedBytes, x.committed, x.sendErr = 0, false, nil
+	x.bodyBytes, x.owedBytes, x.committed, x.sendErr = 0, 0, false, nil
 }
 
 // finish sends what is held, and reports whether the client got a whole answer.
@@ -65,8 +66,13 @@ func (x *Exchange) ClientIP() string { return x.conn.ip }
 func (x *Exchange) Body() io.Reader { return &x.body }
 
 // CheckClient ends the exchange's context if the client has closed the connection. It takes a
-// millisecond, and is for a handler that is waiting anyway.
+// millisecond, and is for a handler that is waiting anyway. So it first sends any of the body that
+// is held; a header alone still waits.
 func (x *Exchange) CheckClient() {
+	if x.owedBytes < x.bodyBytes && x.flush(false) != nil {
+		x.conn.cancel()
+		return
+	}
 	x.conn.allowRead(time.Millisecond)
 	if _, err := x.conn.in.Peek(1); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		x.conn.cancel()
@@ -99,6 +105,7 @@ func (x *Exchange) Start(status int, fields Fields, length int64) {
 	if hasContent(status) && !x.Request.IsHead() {
 		x.owedBytes = length
 	}
+	x.bodyBytes = x.owedBytes
 }
 
 func hasContent(status int) bool {

@@ -394,6 +394,27 @@ func TestCheckClient(t *testing.T) {
 	})
 }
 
+func TestAWaitingHandlerSendsItsBodyButNotALoneHeader(t *testing.T) {
+	received := make(chan struct{})
+	c := start(t, false, func(x *Exchange) {
+		x.Start(http.StatusInternalServerError, nil, 2)
+		x.CheckClient()
+		x.Start(http.StatusOK, nil, 2)
+		_, _ = x.Write([]byte("a"))
+		x.CheckClient()
+		<-received
+		_, _ = x.Write([]byte("b"))
+	}).dial(get)
+	defer close(received)
+	resp, err := http.ReadResponse(c.in, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := resp.Body.Read(make([]byte, 1)); err != nil || resp.StatusCode != http.StatusOK { //nolint:bodyclose // that would wait for the rest
+		t.Errorf("got %s and %v", resp.Status, err)
+	}
+}
+
 func TestShutdownDrains(t *testing.T) {
 	entered, release := make(chan struct{}), make(chan struct{})
 	s := start(t, false, func(x *Exchange) {
