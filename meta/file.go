@@ -167,12 +167,17 @@ func (f *file) checkPages(tx *bolt.Tx) error {
 	return nil
 }
 
-// write commits the changes in one transaction.
-func (f *file) write(batch changes) error {
+// write commits the changes in one transaction, if need be to an emptied file.
+func (f *file) write(batch changes, wipe bool) error {
 	// bbolt splits a page only at commit, so keys out of order cost quadratic time in a large batch.
 	keys := slices.SortedFunc(maps.Keys(batch), func(a, b key) int { return bytes.Compare(a[:], b[:]) })
 	return guard(func() error {
 		return f.db.Update(func(tx *bolt.Tx) error {
+			if wipe && tx.Bucket(bucket) != nil {
+				if err := tx.DeleteBucket(bucket); err != nil {
+					return fmt.Errorf("%w: %w", errDamaged, err)
+				}
+			}
 			b, err := tx.CreateBucketIfNotExists(bucket)
 			for i := 0; i < len(keys) && err == nil; i++ {
 				if value := batch[keys[i]]; value == nil {

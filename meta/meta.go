@@ -2,7 +2,8 @@
 // a restart whose pages it holds.
 //
 // It is read once, at the start, and written behind the caller's back. Nothing here can fail a start
-// or hold up a read: a record that is lost or damaged costs only that file's pages.
+// or hold up a read: a record that is lost or damaged costs only that file's pages. A delete is
+// never dropped, and no later change reaches the disk before it.
 package meta
 
 import (
@@ -11,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"strings"
 	"sync"
@@ -22,13 +22,12 @@ const (
 	gatherFor  = 100 * time.Millisecond // how long a change waits for others to share its commit
 	retryAfter = 2 * time.Second        // between attempts on a disk that fails
 	stopWithin = 5 * time.Second        // how long Run and Close wait for a disk that hangs
-
-	// maxPendingBytes bounds the changes not yet on disk. Further ones are dropped.
-	maxPendingBytes = 64 << 20
-	changeBytes     = 64 // what a change costs apart from its record
 )
 
-var errHung = errors.New("the disk doesn't answer")
+var (
+	errHung    = errors.New("the disk doesn't answer")
+	errBacklog = errors.New("too many changes were waiting for the disk, so some records were not saved")
+)
 
 // A DB is safe for concurrent use.
 type DB struct {
@@ -36,17 +35,20 @@ type DB struct {
 	log  *slog.Logger
 	wake chan struct{}
 
-	// turn holds a token while someone is using the file. It guards the two fields below it.
+	// turn holds a token while someone is using the file. It guards the fields below it.
 	turn   chan struct{}
 	file   *file // nil while it can't be opened
 	closed bool
+	// unread says that the file may hold records that Open couldn't read. No one will ever delete
+	// them, whatever is purged, so the first write does.
+	unread                       bool
+	lossesLogged, lossesReported int
 
 	mu struct {
-		sync.Mutex   // leaf lock
-		pending      changes
-		pendingBytes int
-		dropped      int               // since the last log line about it
-		notes        map[string][]byte // those read at the start, until they are taken
+		sync.Mutex // leaf lock
+		pending    backlog
+		losses     int               // the times that it has dropped anything
+		notes      map[string][]byte // those read at the start, until they are taken
 	}
 }
 
@@ -56,10 +58,11 @@ type DB struct {
 func Open(path string, log *slog.Logger, each func(Record)) *DB {
 	log = cmp.Or(log, slog.New(slog.DiscardHandler)).With("path", path)
 	db := &DB{path: path, log: log, wake: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
-	db.mu.pending, db.mu.notes = changes{}, map[string][]byte{}
+	db.mu.notes = map[string][]byte{}
 
 	if err := db.open(); err != nil {
 		log.Error("can't open the metadata file; cached files won't survive a restart until it works", "error", err)
+		db.unread = true
 		return db
 	}
 	records, bad, err := db.file.load()
@@ -109,21 +112,11 @@ func (db *DB) Delete(uri string) { db.change(keyOf(uri), nil) }
 
 func (db *DB) change(k key, value []byte) {
 	db.mu.Lock()
-	db.queue(k, value)
+	if !db.mu.pending.add(k, value) {
+		db.mu.losses++
+	}
 	db.mu.Unlock()
 	db.signal()
-}
-
-// queue needs mu.
-func (db *DB) queue(k key, value []byte) {
-	if old, ok := db.mu.pending[k]; ok {
-		db.mu.pendingBytes -= changeBytes + len(old)
-	} else if db.mu.pendingBytes >= maxPendingBytes {
-		db.mu.dropped++
-		return
-	}
-	db.mu.pending[k] = value
-	db.mu.pendingBytes += changeBytes + len(value)
 }
 
 func (db *DB) signal() {
@@ -200,14 +193,16 @@ func (db *DB) withFile(ctx context.Context, f func() error) error {
 // flush writes the pending changes, or leaves them pending.
 func (db *DB) flush() error {
 	db.mu.Lock()
-	batch, dropped := db.mu.pending, db.mu.dropped
-	db.mu.pending, db.mu.pendingBytes, db.mu.dropped = changes{}, 0, 0
+	batch, losses := db.mu.pending, db.mu.losses
+	db.mu.pending = backlog{}
 	db.mu.Unlock()
-	if db.closed || len(batch) == 0 {
+	if db.closed || len(batch.changes) == 0 && !batch.wipe {
 		return nil
 	}
-	if dropped > 0 {
-		db.log.Warn("too many metadata changes were waiting for the disk; some files won't survive a restart", "dropped", dropped)
+	if losses > db.lossesLogged {
+		db.log.Warn("too many metadata changes were waiting for the disk; some files won't survive a restart",
+			"dropped", losses-db.lossesLogged, "all_files", batch.wipe)
+		db.lossesLogged = losses
 	}
 	err := db.write(batch)
 	if errors.Is(err, errDamaged) {
@@ -217,17 +212,15 @@ func (db *DB) flush() error {
 	if err != nil {
 		db.mu.Lock()
 		defer db.mu.Unlock()
-		maps.Copy(batch, db.mu.pending) // the newer change wins
-		db.mu.pending, db.mu.pendingBytes = changes{}, 0
-		for k, value := range batch {
-			db.queue(k, value)
-		}
+		db.mu.losses += db.mu.pending.follow(batch)
 		db.signal()
+		return err
 	}
-	return err
+	db.unread = false
+	return nil
 }
 
-func (db *DB) write(batch changes) error {
+func (db *DB) write(batch backlog) error {
 	if db.file != nil && !db.file.isAt(db.path) {
 		db.log.Warn("the metadata file has been deleted or moved; starting a new one")
 		db.file.db.Close()
@@ -238,5 +231,5 @@ func (db *DB) write(batch changes) error {
 			return err
 		}
 	}
-	return db.file.write(batch)
+	return db.file.write(batch.changes, batch.wipe || db.unread)
 }

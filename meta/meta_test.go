@@ -205,10 +205,10 @@ func TestHungDiskBlocksNoOne(t *testing.T) {
 			big.URI = fmt.Sprint(i)
 			db.Put(big)
 		}
-		if db.mu.dropped != 4 || db.mu.pendingBytes > maxPendingBytes+5<<20 {
-			t.Errorf("dropped %d changes and holds %d bytes", db.mu.dropped, db.mu.pendingBytes)
+		if db.mu.losses != 4 || db.mu.pending.bytes > maxPutBytes+5<<20 {
+			t.Errorf("dropped %d changes and holds %d bytes", db.mu.losses, db.mu.pending.bytes)
 		}
-		clear(db.mu.pending)
+		db.mu.pending = backlog{}
 		if err := db.Close(); err == nil {
 			t.Error("Close hid the hang")
 		}

@@ -2,6 +2,7 @@ package meta
 
 import (
 	"context"
+	"io/fs"
 	"strings"
 )
 
@@ -33,5 +34,22 @@ func (db *DB) TakeNotes(prefix string) map[string][]byte {
 }
 
 // Flush waits until the changes made so far are on disk. On a hung disk it gives up a few seconds
-// after ctx ends.
-func (db *DB) Flush(ctx context.Context) error { return db.withFile(ctx, db.flush) }
+// after ctx ends. It also fails if the backlog has had to drop a record or a note since the last
+// Flush that said so.
+func (db *DB) Flush(ctx context.Context) error {
+	return db.withFile(ctx, func() error {
+		if db.closed {
+			return fs.ErrClosed
+		}
+		if err := db.flush(); err != nil {
+			return err
+		}
+		db.mu.Lock()
+		defer db.mu.Unlock()
+		if db.mu.losses > db.lossesReported {
+			db.lossesReported = db.mu.losses
+			return errBacklog
+		}
+		return nil
+	})
+}
