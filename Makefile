@@ -26,7 +26,7 @@ test:
 	$(TEST) -run Allocates ./internal/serve/s3api
 
 install-real:
-	test/install.sh trino clients kerberos network browser prometheus shells kubernetes release
+	test/install.sh trino clients pyclients kerberos network browser prometheus shells kubernetes release
 
 test-real: install-real
 	$(TEST) -tags real -count 1 -timeout 15m ./test/real/...

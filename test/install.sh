@@ -100,6 +100,7 @@ for component; do
     conda clients python=3.12 python-duckdb=1.5.1 duckdb-extension-httpfs=1.5.1 \
       pyarrow boto3 awscli rclone minio-server
     ;;
+  pyclients) conda pyclients python=3.12 s3fs awscrt ;; # apart, since awscrt changes the defaults of boto3
   spark) conda spark python=3.12 pyspark=3.5.5 ;;
   kerberos) debian krb5kdc krb5-kdc krb5-admin-server krb5-user ;;
   shells)
