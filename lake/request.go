@@ -16,6 +16,8 @@ type Request struct {
 	Want Want
 	// Fresh asks the origin for the current version, whatever the node last heard.
 	Fresh bool
+	// Head says that the caller wants the file's description, and none of its bytes.
+	Head bool
 	// End is where the caller means to stop reading, if it knows. A file last seen shorter than
 	// that may have grown, so the node asks the origin.
 	End int64

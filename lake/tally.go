@@ -44,6 +44,45 @@ func (s Source) String() string {
 	}[s]
 }
 
+// A Call is a kind of request, as an object store bills them.
+type Call uint8
+
+// A version check is a HEAD on every kind of origin.
+const (
+	CallGet Call = iota
+	CallHead
+	CallList
+	CallWrite
+
+	callKinds
+)
+
+// String returns the name used in metrics and messages.
+func (c Call) String() string {
+	if c >= callKinds {
+		return "unknown"
+	}
+	return [callKinds]string{"get", "head", "list", "write"}[c]
+}
+
+// Calls counts requests by their [Call].
+type Calls [callKinds]int64
+
+// Add adds other to c.
+func (c *Calls) Add(other Calls) {
+	for kind, n := range other {
+		c[kind] += n
+	}
+}
+
+// Total returns the requests of every kind.
+func (c Calls) Total() (n int64) {
+	for _, ofKind := range c {
+		n += ofKind
+	}
+	return n
+}
+
 // A Tally counts what one or more reads did. It is flat, so summing reads retains nothing.
 type Tally struct {
 	Reads int64
@@ -53,9 +92,15 @@ type Tally struct {
 	// fetched, and readers share fetches, so it can be above or below OriginBytes.
 	FetchedBytes int64
 
-	// Elapsed is the time that the reads took. PeerTime and OriginTime are the parts of it spent
-	// reading through other nodes and waiting for fetches.
-	Elapsed, PeerTime, OriginTime time.Duration
+	// Elapsed is the time that the reads took. PeerTime and OriginTime are the parts of it spent on
+	// other nodes and waiting for the origin, here or at another node. CheckTime is the part of
+	// OriginTime spent on version checks.
+	Elapsed, PeerTime, OriginTime, CheckTime time.Duration
+
+	// ClientCalls are the requests that clients made, and OriginCalls those sent to the origin for them.
+	ClientCalls, OriginCalls Calls
+	// Stale counts the answers given without a version check, because the origin was failing.
+	Stale int64
 }
 
 // CacheBytes were hits on the node that was called.
@@ -91,6 +136,10 @@ func (t *Tally) Add(other Tally) {
 	t.Elapsed += other.Elapsed
 	t.PeerTime += other.PeerTime
 	t.OriginTime += other.OriginTime
+	t.CheckTime += other.CheckTime
+	t.ClientCalls.Add(other.ClientCalls)
+	t.OriginCalls.Add(other.OriginCalls)
+	t.Stale += other.Stale
 }
 
 // Figures are the sum of the reads of one query, table or client.
@@ -106,9 +155,9 @@ type Figures struct {
 
 // Add adds other, which has the same name, to f.
 func (f *Figures) Add(other Figures) {
-	if f.Reads == 0 {
+	if f.Tally == (Tally{}) {
 		f.Client = other.Client
-	} else if other.Reads > 0 && f.Client != other.Client {
+	} else if other.Tally != (Tally{}) && f.Client != other.Client {
 		f.Client = ""
 	}
 	f.Tally.Add(other.Tally)

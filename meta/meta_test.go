@@ -97,6 +97,8 @@ func run(t *testing.T, db *DB) {
 func TestEveryFieldIsKept(t *testing.T) {
 	full := record(1)
 	full.note = "text"
+	full.Info.Headers = "Content-Type: text/csv\r\n"
+	full.CheckedAt = full.AdmittedAt.Add(time.Hour)
 	for _, v := range []reflect.Value{reflect.ValueOf(full), reflect.ValueOf(full.Info), reflect.ValueOf(full.Info.Version)} {
 		for i := range v.NumField() {
 			if v.Field(i).IsZero() {

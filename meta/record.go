@@ -18,6 +18,8 @@ type Record struct {
 	Info       lake.Info
 	Scope      lake.Scope
 	AdmittedAt time.Time
+	// CheckedAt is when the origin is last known to have said Info. It is zero if that wasn't kept.
+	CheckedAt time.Time
 
 	note string // makes this a note and no file's record; URI is then notePrefix and its name
 }
@@ -41,7 +43,8 @@ const (
 	fieldAdmittedAt  = 15
 	fieldNote        = 17
 	fieldHeaders     = 18
-	fieldEnd         = 19 // this and higher ones are a later version's, and are skipped
+	fieldCheckedAt   = 19
+	fieldEnd         = 21 // this and higher ones are a later version's, and are skipped
 )
 
 const sumBytes = 4
@@ -82,6 +85,7 @@ func (r *Record) encode() []byte {
 	text(fieldHeaders, string(r.Info.Headers))
 	text(fieldScope, string(r.Scope))
 	moment(fieldAdmittedAt, r.AdmittedAt)
+	moment(fieldCheckedAt, r.CheckedAt)
 	text(fieldNote, r.note)
 	return binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, castagnoli))
 }
@@ -147,6 +151,7 @@ func (d decoder) decode(b []byte) (Record, error) {
 		},
 		Scope:      lake.Scope(d.shared(texts[fieldScope])),
 		AdmittedAt: moment(fieldAdmittedAt),
+		CheckedAt:  moment(fieldCheckedAt),
 		note:       string(texts[fieldNote]),
 	}, nil
 }

@@ -9,19 +9,20 @@ import (
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node/internal/fetch"
-	"github.com/lakecache/lakecache/node/internal/versions"
 	"github.com/lakecache/lakecache/origin"
-	"github.com/lakecache/lakecache/pagestore"
 	"github.com/lakecache/lakecache/policy"
 )
 
 // A mount is a [lake.Mount] with what the node needs to read it.
 type mount struct {
 	*lake.Mount
-	origin origin.Origin
-	gate   *fetch.Gate  // the way to origin for stats and reads
-	share  *fetch.Share // that of its server or bucket; nil if the node has only one
-	layout *policy.Layout
+	origin  origin.Origin
+	gate    *fetch.Gate  // the way to origin for stats and reads
+	share   *fetch.Share // that of its server or bucket; nil if the node has only one
+	layout  *policy.Layout
+	traffic *mountTraffic
+	// era grows whenever the name is given another URI or other options.
+	era uint64
 
 	// The mount's own settings, or else the node's.
 	revalidateAfter, immutableFor, listFor, staleIfError time.Duration
@@ -48,7 +49,7 @@ func newMounts(cfg *Config) (*mountTable, error) {
 		if err != nil {
 			return nil, fmt.Errorf("mount %s: %w", spec.Name, err)
 		}
-		m := &mount{Mount: spec, origin: o, gate: fetch.NewGate(o, cfg.OriginRequests), layout: layout}
+		m := &mount{Mount: spec, origin: o, gate: fetch.NewGate(o, cfg.OriginRequests), layout: layout, traffic: newTraffic(cfg.OriginRequests)}
 		m.revalidateAfter = *cmp.Or(spec.RevalidateAfter, &cfg.RevalidateAfter)
 		m.immutableFor = *cmp.Or(spec.ImmutableFor, &cfg.ImmutableFor)
 		m.immutable = cmp.Or(spec.Immutable, cfg.Immutable)
@@ -104,28 +105,10 @@ func (m *mount) uri(p lake.Path) string {
 	return m.FileURI(p.Key())
 }
 
-// maxAge returns how long a stat of p is trusted.
-func (m *mount) maxAge(p lake.Path) time.Duration {
-	if policy.Mutable(p) {
-		return 0
-	}
-	return m.revalidateAfter
-}
-
-// file derives what reads need from the origin's word on p.
-func (n *Node) file(m *mount, p lake.Path, info lake.Info) *versions.File {
-	f := &versions.File{Path: p, URI: m.uri(p), Info: info, Scope: m.layout.Scope(p), MaxAge: m.maxAge(p)}
-	f.Object = pagestore.ObjectOf(pagestore.FileIDOf(f.URI), info.Version)
-	if e := n.catalog.Find(f.Object); e != nil && e.URI == f.URI && e.Version == info.Version && e.Scope() == f.Scope {
-		f.URI, f.Info.Version, f.Scope = e.URI, e.Version, e.Scope() // one copy of each string
-	}
-	return f
-}
-
 // Mounts returns the node's mounts.
 func (n *Node) Mounts() lake.Mounts { return n.cfg.Mounts }
 
-// Origin returns a mount and its origin, for listings and writes, which are never cached.
+// Origin returns a mount and its origin, for calls that the node doesn't make itself, such as writes.
 func (n *Node) Origin(name string) (*lake.Mount, origin.Origin, error) {
 	m, err := n.mount(name)
 	if err != nil {

@@ -29,6 +29,7 @@ import (
 	"github.com/lakecache/lakecache/node/internal/catalog"
 	"github.com/lakecache/lakecache/node/internal/fetch"
 	"github.com/lakecache/lakecache/node/internal/footer"
+	"github.com/lakecache/lakecache/node/internal/listings"
 	"github.com/lakecache/lakecache/node/internal/stats"
 	"github.com/lakecache/lakecache/node/internal/versions"
 	"github.com/lakecache/lakecache/pagestore"
@@ -42,6 +43,7 @@ type Node struct {
 	mounts *mountTable
 
 	versions *versions.Table
+	listings *listings.Cache
 	filter   *policy.Filter
 	catalog  *catalog.Catalog
 	store    *pagestore.Store
@@ -84,13 +86,13 @@ func New(cfg Config) (*Node, error) {
 
 		sliceSinks: newSliceSinks(),
 	}
-	n.versions = versions.New(versions.Config{Stat: n.stat, Go: n.background, Learned: n.learned})
 	n.fetcher = fetch.New(cfg.InFlightBytes, n.background)
 	n.scans = fetch.NewScans(cfg.InFlightBytes / 2)
 	n.footers = footer.NewLoader(n.background)
 	if err := n.openDisk(); err != nil {
 		return nil, err
 	}
+	n.recallTrust()
 	n.life, n.end = context.WithCancel(context.Background())
 
 	if n.cfg.ID == "" {

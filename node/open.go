@@ -45,26 +45,6 @@ func (n *Node) Stat(ctx context.Context, r lake.Request) (lake.Info, error) {
 	return version.Info, nil
 }
 
-// Forget makes the next read of p, or of anything under it, ask the origin for the version. Call
-// it after a write.
-func (n *Node) Forget(p lake.Path) {
-	if m, err := n.mount(p.Mount()); err == nil {
-		n.versions.Doubt(m.uri(p))
-	}
-}
-
-// Listed tells the node what a fresh listing of a mount has shown, so that a read which follows it
-// doesn't give an older version.
-func (n *Node) Listed(m *lake.Mount, entries []lake.Entry) {
-	now := time.Now()
-	for i := range entries {
-		last, trusted := n.versions.Last(m.Path(entries[i].Key), now)
-		if trusted && last.Info.Version != entries[i].Version {
-			n.versions.Doubt(last.URI)
-		}
-	}
-}
-
 // failed counts an error and names its operation.
 func (n *Node) failed(operation string, r *lake.Request, err error) error {
 	if r.Purpose == lake.ForClient {

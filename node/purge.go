@@ -12,7 +12,7 @@ import (
 // any of the node's mounts. Fills begun earlier are dropped too, and the next read of those files
 // asks the origin.
 func (n *Node) PurgeURI(uri string, scope lake.Scope) (files int) {
-	n.versions.Doubt(uri)
+	n.ForgetURI(uri)
 	n.footers.Forget()
 	n.scans.Forget()
 	for _, e := range n.catalog.Entries() {

@@ -203,16 +203,25 @@ func tableName(folder string) string {
 // must ask the origin for its version, whatever the mount's setting. It doesn't allocate.
 func Mutable(p lake.Path) bool {
 	path := string(p)
-	name := path[strings.LastIndexByte(path, '/')+1:]
+	slash := strings.LastIndexByte(path, '/')
+	folder, name := path[:slash+1], path[slash+1:]
+	in := func(parent string) bool { return strings.HasSuffix(folder, parent) }
 	switch name {
-	case "version-hint.text", "_last_checkpoint", "_metadata", "_common_metadata", "_SUCCESS":
+	case "version-hint.text", "_last_checkpoint", "_last_vacuum_info", "_metadata", "_common_metadata", "_SUCCESS":
 		return true
 	case "manifest":
-		return strings.Contains(path, "/_symlink_format_manifest/")
+		return strings.Contains(folder, "/_symlink_format_manifest/")
+	case "LATEST", "EARLIEST": // Paimon's hints
+		return in("/snapshot/") || in("/changelog/")
 	}
-	if strings.HasPrefix(name, ".") && strings.Contains(name, ".log.") {
-		return true // a Hudi log file, which grows
+	switch {
+	case strings.HasPrefix(name, ".") && strings.Contains(name, ".log."), strings.HasSuffix(name, "_flush_length"):
+		return true // a Hudi log file and a Hive ACID side file, which grow
+	case strings.Contains(folder, "/_trino_meta/"), strings.Contains(folder, "/_starburst_meta/"):
+		return true // statistics of a Delta table
+	case in("/consumer/") && strings.HasPrefix(name, "consumer-"), in("/tag/") && strings.HasPrefix(name, "tag-"):
+		return true // Paimon's
 	}
 	// Hudi's properties and timeline, but not the base files of its metadata table.
-	return strings.Contains(path, "/.hoodie/") && !strings.HasSuffix(name, ".hfile") && !strings.HasSuffix(name, ".parquet")
+	return strings.Contains(folder, "/.hoodie/") && !strings.HasSuffix(name, ".hfile") && !strings.HasSuffix(name, ".parquet")
 }

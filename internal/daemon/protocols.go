@@ -43,7 +43,7 @@ func (c *cacheNode) listenWebHDFS() (string, error) {
 	c.secure(l)
 	l.server, err = webhdfs.New(webhdfs.Config{
 		Node: c.node, Guard: c.guard, Mounts: c.flags.WebHDFSMount, Allow: c.flags.WebHDFSAllow,
-		Locate: c.locate, Changed: c.changed, Log: c.log,
+		Locate: c.locate, Changing: c.changing, Log: c.log,
 	})
 	if err != nil {
 		return "", cli.Usagef("%w", err)

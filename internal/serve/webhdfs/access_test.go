@@ -123,7 +123,7 @@ func TestSlowAndGreedyClientsAreDropped(t *testing.T) {
 	expect(t, "huge headers", status, "HTTP/1.1 431 Request Header Fields Too Large\r\n")
 
 	_, _ = io.ReadAll(f.raw("PUT /webhdfs/v1/rw/a?op=CREATE&data=true HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n123"))
-	expect(t, "a stalled upload", f.events.take(), "broken a [];changed [rw/a] <nil>;")
+	expect(t, "a stalled upload", f.events.take(), "broken a [];changed [rw/a];")
 
 	content := randomBytes(1, 16<<20)
 	f.put("lake/big", content)

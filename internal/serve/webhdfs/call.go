@@ -115,6 +115,14 @@ func (c *call) request() lake.Request {
 	return lake.Request{Path: c.path, Client: c.client.String(), QueryID: c.r.Header.Get("X-Query-Id")}
 }
 
+// markStale says in the answer that it was last known to be current so long ago, if it is stale.
+func (c *call) markStale(age time.Duration, stale bool) {
+	if stale {
+		c.w.Header().Set("X-Cache-Stale", strconv.Itoa(int(age.Seconds())))
+		c.w.Header().Set("Warning", `110 - "Response is Stale"`)
+	}
+}
+
 // Write sends part of the response's body, in pieces, so that the timeout bounds a stall and not
 // the whole transfer.
 func (c *call) Write(p []byte) (n int, err error) {

@@ -34,7 +34,7 @@ type fixture struct {
 	origin       *watched // of lake
 	server       *webhdfs.Server
 	client       *http.Client
-	// events holds the writes that reached an origin, and the calls of Changed.
+	// events holds the writes that reached an origin, and the ends of Changing.
 	events lockedBuffer
 }
 
@@ -58,8 +58,8 @@ func start(t testing.TB, configure ...func(*webhdfs.Config)) *fixture {
 		Dirs: []string{t.TempDir()}, CapacityBytes: 256 << 20, PageBytes: pageBytes, Mounts: set, Origins: origins, RevalidateAfter: lake.Never,
 	})
 	f.check(err)
-	cfg := webhdfs.Config{Node: n, Mounts: []string{"rw", "lake"}, Changed: func(ctx context.Context, paths ...lake.Path) {
-		fmt.Fprintf(&f.events, "changed %v %v;", paths, ctx.Err())
+	cfg := webhdfs.Config{Node: n, Mounts: []string{"rw", "lake"}, Changing: func(paths ...lake.Path) func() {
+		return func() { fmt.Fprintf(&f.events, "changed %v;", paths) }
 	}}
 	for _, change := range configure {
 		change(&cfg)

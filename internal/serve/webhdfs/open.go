@@ -60,6 +60,7 @@ func (c *call) beginOpen(off int64) error {
 	if err != nil {
 		return err
 	}
+	c.markStale(file.Stale())
 	info := file.Info()
 	if off > 0 && off >= info.Length {
 		return c.outside(off, info)
@@ -103,6 +104,7 @@ func (c *call) send(request lake.Request, off, n int64) error {
 	if off > file.Info().Length {
 		return c.outside(off, file.Info())
 	}
+	c.markStale(file.Stale())
 	body := &stream{call: c, length: file.Info().Length - off}
 	if n < 0 {
 		err = body.copyAsConsumed(&file, off)

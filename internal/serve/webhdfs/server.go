@@ -35,10 +35,9 @@ type Config struct {
 	// Locate returns the hosts of a section's preferred nodes, best first. Without it, blocks have
 	// no hosts.
 	Locate func(p lake.Path, section int64) []Host
-	// Changed makes every node, this one included, forget what it knows of the paths and of all
-	// under them. It is called before any write is answered, even a failed one, with a context that
-	// outlives the client. By default only this node forgets.
-	Changed func(ctx context.Context, paths ...lake.Path)
+	// Changing is called before a write, and done after it but before its answer, even if it failed. By
+	// then every node must have forgotten the paths and all under them. By default only this node does.
+	Changing func(paths ...lake.Path) (done func())
 
 	// IdleTimeout bounds the wait for a request's headers, and between requests; 1 minute by default.
 	IdleTimeout time.Duration
@@ -87,10 +86,12 @@ func New(cfg Config) (*Server, error) {
 	if cfg.Locate == nil {
 		cfg.Locate = func(lake.Path, int64) []Host { return nil }
 	}
-	if cfg.Changed == nil {
-		cfg.Changed = func(_ context.Context, paths ...lake.Path) {
-			for _, p := range paths {
-				cfg.Node.Forget(p)
+	if cfg.Changing == nil {
+		cfg.Changing = func(paths ...lake.Path) func() {
+			return func() {
+				for _, p := range paths {
+					cfg.Node.Forget(p)
+				}
 			}
 		}
 	}

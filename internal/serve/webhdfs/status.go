@@ -72,7 +72,6 @@ func (c *call) getFileStatus() error {
 	return c.reply(http.StatusOK, object{"FileStatus": statusOf("", &info)})
 }
 
-// readDir asks the origin, since listings are never cached.
 func (c *call) readDir(folder lake.Path) ([]lake.Entry, error) {
 	if folder == root {
 		entries := make([]lake.Entry, len(c.Mounts))
@@ -81,13 +80,11 @@ func (c *call) readDir(folder lake.Path) ([]lake.Entry, error) {
 		}
 		return entries, nil
 	}
-	mount, source, err := c.Node.Origin(folder.Mount())
-	if err != nil {
-		return nil, err
-	}
-	entries, err := source.ReadDir(c.r.Context(), folder.Key())
-	c.Node.Listed(mount, entries)
-	return entries, err
+	request := c.request()
+	request.Path = folder
+	listing, err := c.Node.ReadDir(c.r.Context(), request)
+	c.markStale(listing.Age, listing.Stale)
+	return listing.Entries, err
 }
 
 // list returns the statuses in a folder, in order of name. A file lists as itself, with no name.

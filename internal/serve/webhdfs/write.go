@@ -39,7 +39,8 @@ func (c *call) change(write func(context.Context, origin.TreeWriter) error) erro
 	if c.destination != root {
 		paths = append(paths, c.destination)
 	}
-	defer c.Changed(context.WithoutCancel(c.r.Context()), paths...)
+	c.Node.CountPassed(c.request(), lake.CallWrite)
+	defer c.Changing(paths...)()
 	return write(c.r.Context(), writer)
 }
 

@@ -10,19 +10,19 @@ import (
 func TestWritesReachTheOriginAndThenEveryNode(t *testing.T) {
 	f := start(t)
 	for request, want := range map[string]string{
-		"PUT /rw/a%20+b?op=CREATE": "201 create a +b [data {false -rw-r--r-- 0 0}];changed [rw/a +b] <nil>;",
-		"PUT /rw/a?op=CREATE&overwrite=TRUE&permission=600&replication=2&blocksize=1024": "201 create a [data {true -rw------- 2 1024}];changed [rw/a] <nil>;",
-		"PUT /rw/a?op=CREATE&createflag=CREATE%2COVERWRITE&createparent=false":           "201 create a [data {true -rw-r--r-- 0 0}];changed [rw/a] <nil>;",
+		"PUT /rw/a%20+b?op=CREATE": "201 create a +b [data {false -rw-r--r-- 0 0}];changed [rw/a +b];",
+		"PUT /rw/a?op=CREATE&overwrite=TRUE&permission=600&replication=2&blocksize=1024": "201 create a [data {true -rw------- 2 1024}];changed [rw/a];",
+		"PUT /rw/a?op=CREATE&createflag=CREATE%2COVERWRITE&createparent=false":           "201 create a [data {true -rw-r--r-- 0 0}];changed [rw/a];",
 
-		"POST /rw/a?op=APPEND":                                          "200 append a [data <nil>];changed [rw/a] <nil>;",
-		"PUT /rw/a?op=MKDIRS":                                           "200 true mkdirs a [-rwxr-xr-x];changed [rw/a] <nil>;",
-		"PUT /rw/a?op=SETPERMISSION&permission=1777":                    "200 chmod a [trwxrwxrwx];changed [rw/a] <nil>;",
-		"DELETE /rw/a?op=DELETE&recursive=true":                         "200 false delete a [true];changed [rw/a] <nil>;",
-		"PUT /rw/a?op=RENAME&destination=%2Frw%2Fb+%2B;":                "200 true rename a [b +;];changed [rw/a rw/b +;] <nil>;",
-		"PUT /rw/a?op=RENAME&destination=/rw/b&renameoptions=NONE":      "200 move a [b false];changed [rw/a rw/b] <nil>;",
-		"PUT /rw/a?op=RENAME&destination=/rw/b&renameoptions=OVERWRITE": "200 move a [b true];changed [rw/a rw/b] <nil>;",
+		"POST /rw/a?op=APPEND":                                          "200 append a [data <nil>];changed [rw/a];",
+		"PUT /rw/a?op=MKDIRS":                                           "200 true mkdirs a [-rwxr-xr-x];changed [rw/a];",
+		"PUT /rw/a?op=SETPERMISSION&permission=1777":                    "200 chmod a [trwxrwxrwx];changed [rw/a];",
+		"DELETE /rw/a?op=DELETE&recursive=true":                         "200 false delete a [true];changed [rw/a];",
+		"PUT /rw/a?op=RENAME&destination=%2Frw%2Fb+%2B;":                "200 true rename a [b +;];changed [rw/a rw/b +;];",
+		"PUT /rw/a?op=RENAME&destination=/rw/b&renameoptions=NONE":      "200 move a [b false];changed [rw/a rw/b];",
+		"PUT /rw/a?op=RENAME&destination=/rw/b&renameoptions=OVERWRITE": "200 move a [b true];changed [rw/a rw/b];",
 
-		"PUT /rw/bad?op=MKDIRS":                      "403 DSQuotaExceededException mkdirs bad [-rwxr-xr-x];changed [rw/bad] <nil>;",
+		"PUT /rw/bad?op=MKDIRS":                      "403 DSQuotaExceededException mkdirs bad [-rwxr-xr-x];changed [rw/bad];",
 		"PUT /rw/no/a?op=CREATE&createparent=false":  "404 FileNotFoundException",
 		"PUT /rw/a?op=CREATE&permission=0":           "400 UnsupportedOperationException",
 		"PUT /rw/a?op=CREATE&createflag=append":      "400 UnsupportedOperationException",
@@ -57,6 +57,6 @@ func TestAnUploadThatBreaksOffIsAFailure(t *testing.T) {
 		conn := f.raw("PUT /webhdfs/v1/rw/a?op=CREATE&data=true HTTP/1.1\r\nHost: x\r\n" + body)
 		f.check(conn.CloseWrite())
 		_, _ = io.ReadAll(conn)
-		expect(t, body, f.events.take(), "broken a [];changed [rw/a] <nil>;")
+		expect(t, body, f.events.take(), "broken a [];changed [rw/a];")
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/lakecache/lakecache/pagestore"
 )
 
-// An Entry is a cached version. Its exported fields never change. It is kept to 160 bytes with its
+// An Entry is a cached version. Its exported fields never change. It is kept to about 160 bytes with its
 // description, half a [meta.Record], as there is one for each file.
 type Entry struct {
 	URI     string
@@ -20,6 +20,7 @@ type Entry struct {
 
 	described     atomic.Pointer[description] // replaced under Catalog.mu
 	admittedNanos int64
+	checkedNanos  atomic.Int64 // set under Catalog.mu; 0 if unknown
 	ttl           atomic.Int64 // a time.Duration
 
 	// Guarded by Catalog.mu.
@@ -58,6 +59,9 @@ func (e *Entry) setDescription(d description) {
 func newEntry(object pagestore.Object, r *meta.Record) *Entry {
 	e := &Entry{URI: r.URI, Version: r.Info.Version, Object: object, admittedNanos: r.AdmittedAt.UnixNano()}
 	e.setDescription(describe(r.Scope, r.Info))
+	if !r.CheckedAt.IsZero() {
+		e.checkedNanos.Store(r.CheckedAt.UnixNano())
+	}
 	return e
 }
 
@@ -71,6 +75,14 @@ func (e *Entry) Info() lake.Info {
 	info.Version, info.ModTime = e.Version, time.Unix(d.modSeconds, int64(d.modNanos))
 	info.Headers += d.ownHeaders
 	return info
+}
+
+// CheckedAt returns when the origin is last known to have said Info, or the zero time.
+func (e *Entry) CheckedAt() time.Time {
+	if nanos := e.checkedNanos.Load(); nanos != 0 {
+		return time.Unix(0, nanos)
+	}
+	return time.Time{}
 }
 
 // Age returns the time since the version's admission, by the wall clock.

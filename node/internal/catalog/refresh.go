@@ -22,6 +22,22 @@ func (c *Catalog) Refresh(e *Entry, info lake.Info) {
 	defer c.mu.Unlock()
 	if !e.dropped {
 		e.setDescription(d)
-		c.db.Put(meta.Record{URI: e.URI, Info: e.Info(), Scope: e.Scope(), AdmittedAt: time.Unix(0, e.admittedNanos)})
+		c.save(e)
 	}
+}
+
+// Checked is Refresh that also records when the origin said so.
+func (c *Catalog) Checked(e *Entry, info lake.Info, at time.Time) {
+	c.Refresh(e, info)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !e.dropped && info.Version == e.Version {
+		e.checkedNanos.Store(at.UnixNano())
+		c.save(e)
+	}
+}
+
+// save needs mu.
+func (c *Catalog) save(e *Entry) {
+	c.db.Put(meta.Record{URI: e.URI, Info: e.Info(), Scope: e.Scope(), AdmittedAt: time.Unix(0, e.admittedNanos), CheckedAt: e.CheckedAt()})
 }

@@ -26,30 +26,28 @@ const (
 
 func sourceNames() [3]string { return [...]string{cache: "cache", peer: "peer", origin: "origin"} }
 
-type servedBytes [3]int64
-
-func (s *servedBytes) add(t *lake.Tally) {
-	s[cache] += t.CacheBytes()
-	s[peer] += t.PeerBytes()
-	s[origin] += t.OriginBytes()
+func servedBytes(t *lake.Tally) [3]int64 {
+	return [...]int64{cache: t.CacheBytes(), peer: t.PeerBytes(), origin: t.OriginBytes()}
 }
 
-// label returns the counters of a table's label. The caller holds r.mu.
-func (r *Recorder) label(table string) *servedBytes {
-	s := r.labels[table]
-	if s == nil && len(r.labels) >= TableLabels {
+// label returns the counters of a table's label. Only a table that is known to exist is given a label of
+// its own. The caller holds r.mu.
+func (r *Recorder) label(table string, exists bool) *lake.Tally {
+	t := r.labels[table]
+	if t == nil && (len(r.labels) >= TableLabels || !exists) {
 		table = otherTables
-		s = r.labels[table]
+		t = r.labels[table]
 	}
-	if s == nil {
-		s = new(servedBytes)
-		r.labels[strings.Clone(table)] = s
+	if t == nil {
+		t = new(lake.Tally)
+		r.labels[strings.Clone(table)] = t
 	}
-	return s
+	return t
 }
 
 type metrics struct {
-	served, tableServed, missed *prometheus.Desc
+	served, tableServed, missed                              *prometheus.Desc
+	calls, tableCalls, tableOriginCalls, stale, checkSeconds *prometheus.Desc
 
 	latency  *prometheus.HistogramVec
 	bySource [3]prometheus.Observer
@@ -64,6 +62,16 @@ func newMetrics() *metrics {
 			"Bytes served to clients, by table and source.", []string{"table", "source"}, nil),
 		missed: prometheus.NewDesc("lakecache_miss_bytes_total",
 			"Bytes served from the origin, by the reason for the miss.", []string{"reason"}, nil),
+		calls: prometheus.NewDesc("lakecache_client_requests_total",
+			"Requests of clients, by kind.", []string{"kind"}, nil),
+		tableCalls: prometheus.NewDesc("lakecache_table_client_requests_total",
+			"Requests of clients, by table and kind.", []string{"table", "kind"}, nil),
+		tableOriginCalls: prometheus.NewDesc("lakecache_table_origin_requests_total",
+			"Requests sent to the origin for this node's clients, by table and kind.", []string{"table", "kind"}, nil),
+		stale: prometheus.NewDesc("lakecache_stale_answers_total",
+			"Reads, HEADs and listings that were served stale, because the origin was failing.", nil, nil),
+		checkSeconds: prometheus.NewDesc("lakecache_version_check_seconds_total",
+			"The time that clients have waited for version checks.", nil, nil),
 		latency: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "lakecache_read_seconds",
 			Help:    "The time that reads took, by the slowest source that they used.",
@@ -132,9 +140,10 @@ func (r *Recorder) CountError(cause string) { r.metrics.errors.WithLabelValues(c
 
 // Describe implements [prometheus.Collector].
 func (r *Recorder) Describe(out chan<- *prometheus.Desc) {
-	out <- r.metrics.served
-	out <- r.metrics.tableServed
-	out <- r.metrics.missed
+	m := r.metrics
+	for _, desc := range []*prometheus.Desc{m.served, m.tableServed, m.missed, m.calls, m.tableCalls, m.tableOriginCalls, m.stale, m.checkSeconds} {
+		out <- desc
+	}
 	r.metrics.latency.Describe(out)
 	r.metrics.errors.Describe(out)
 }
@@ -143,23 +152,34 @@ func (r *Recorder) Describe(out chan<- *prometheus.Desc) {
 func (r *Recorder) Collect(out chan<- prometheus.Metric) {
 	r.lockCurrent()
 	total := r.total.Tally
-	tables := make(map[string]servedBytes, len(r.labels))
-	for table, s := range r.labels {
-		tables[table] = *s
+	tables := make(map[string]lake.Tally, len(r.labels))
+	for table, t := range r.labels {
+		name := strings.ToValidUTF8(table, "?")
+		sum := tables[name]
+		sum.Add(*t)
+		tables[name] = sum
 	}
 	r.mu.Unlock()
 
 	counter := func(desc *prometheus.Desc, n int64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(n), labels...)
 	}
-	var all servedBytes
-	all.add(&total)
 	for i, source := range sourceNames() {
-		counter(r.metrics.served, all[i], source)
-		for table, s := range tables {
-			counter(r.metrics.tableServed, s[i], strings.ToValidUTF8(table, "?"), source)
+		counter(r.metrics.served, servedBytes(&total)[i], source)
+		for table, t := range tables {
+			counter(r.metrics.tableServed, servedBytes(&t)[i], table, source)
 		}
 	}
+	for i, n := range total.ClientCalls {
+		kind := lake.Call(i).String()
+		counter(r.metrics.calls, n, kind)
+		for table, t := range tables {
+			counter(r.metrics.tableCalls, t.ClientCalls[i], table, kind)
+			counter(r.metrics.tableOriginCalls, t.OriginCalls[i], table, kind)
+		}
+	}
+	counter(r.metrics.stale, total.Stale)
+	out <- prometheus.MustNewConstMetric(r.metrics.checkSeconds, prometheus.CounterValue, total.CheckTime.Seconds())
 	for reason := lake.MissCold; reason < lake.Sources; reason++ {
 		counter(r.metrics.missed, total.Bytes[reason], reason.String())
 	}

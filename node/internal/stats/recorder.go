@@ -27,7 +27,7 @@ const (
 	Minutes = 15
 )
 
-// A Read is one finished read for a client.
+// A Read is one finished read for a client, or if its tally has no Reads, some other request.
 type Read struct {
 	Path            lake.Path
 	Offset, Length  int64
@@ -36,6 +36,11 @@ type Read struct {
 	Ended           time.Time
 	Tally           lake.Tally
 	Failed          bool
+	// Check is what opening the file cost, which has been recorded already. It is part of the read's time
+	// only in the histogram and the slow log.
+	Check *lake.Tally
+	// Opening says that the tally is such a cost, with a read to follow.
+	Opening bool
 }
 
 // A Recorder is safe for concurrent use.
@@ -48,7 +53,7 @@ type Recorder struct {
 
 	mu      *backlog.Queue[Read] // leaf lock, which Record doesn't wait for
 	total   lake.Figures
-	labels  map[string]*servedBytes // by table, for metrics
+	labels  map[string]*lake.Tally // by table, for metrics
 	queries *recent[lake.Figures]
 	tables  *recent[minutes]
 	clients *recent[minutes]
@@ -75,7 +80,7 @@ func NewRecorder(slowAfter time.Duration, log *slog.Logger) *Recorder {
 		log:       log,
 		logLimit:  rate.NewLimiter(1, 10),
 		metrics:   newMetrics(),
-		labels:    map[string]*servedBytes{},
+		labels:    map[string]*lake.Tally{},
 		queries:   newRecent[lake.Figures](queriesKept),
 		tables:    newRecent[minutes](namesKept),
 		clients:   newRecent[minutes](namesKept),
@@ -103,12 +108,20 @@ func (r *Recorder) Record(read *Read) {
 		queued.Table, queued.QueryID, queued.Client = lake.Scope(text.Copy(string(read.Table))), text.Copy(read.QueryID), text.Copy(read.Client)
 		queued.Ended, queued.Tally, queued.Failed = read.Ended, read.Tally, read.Failed
 	})
-	r.metrics.observe(&read.Tally)
-	if read.Tally.Elapsed >= r.slowAfter {
+	whole := &read.Tally
+	if read.Check != nil {
+		sum := *read.Check
+		sum.Add(read.Tally)
+		whole = &sum
+	}
+	if whole.Reads > 0 {
+		r.metrics.observe(whole)
+	}
+	if whole.Elapsed >= r.slowAfter && !read.Opening {
 		r.recordSlow(lake.SlowRead{
 			Path: lake.Path(strings.Clone(string(read.Path))), Offset: read.Offset, Length: read.Length,
 			QueryID: strings.Clone(read.QueryID), Client: strings.Clone(read.Client),
-			Ended: read.Ended, Tally: read.Tally,
+			Ended: read.Ended, Tally: *whole,
 		})
 	}
 }
@@ -116,18 +129,19 @@ func (r *Recorder) Record(read *Read) {
 // count adds a read to the figures. It needs mu.
 func (r *Recorder) count(read *Read) {
 	one := lake.Figures{Tally: read.Tally, First: read.Ended, Last: read.Ended}
+	one.ClientCalls[lake.CallGet] += one.Reads
 	if read.Failed {
-		one.Errors = 1
+		one.Errors = one.Reads
 	}
 	r.total.Add(one)
-	r.label(string(read.Table)).add(&read.Tally)
+	r.label(string(read.Table), one.Reads > 0 || !read.Failed).Add(one.Tally)
 	r.tables.use(string(read.Table)).at(read.Ended).Add(one)
 	if read.Client != "" {
 		r.clients.use(read.Client).at(read.Ended).Add(one)
 	}
 	if read.QueryID != "" {
 		query := r.queries.use(read.QueryID)
-		if query.Reads == 0 {
+		if query.Last.IsZero() {
 			one.Client = strings.Clone(read.Client)
 		} else if query.Client == read.Client {
 			one.Client = query.Client
@@ -145,7 +159,7 @@ func (r *Recorder) recordSlow(s lake.SlowRead) {
 	r.mu.Unlock()
 	if r.logLimit.Allow() {
 		r.log.Warn("slow read", "path", s.Path, "offset", s.Offset, "length", s.Length,
-			"query", s.QueryID, "client", s.Client, "elapsed", s.Elapsed, "peer_time", s.PeerTime, "origin_time", s.OriginTime,
+			"query", s.QueryID, "client", s.Client, "elapsed", s.Elapsed, "peer_time", s.PeerTime, "origin_time", s.OriginTime, "check_time", s.CheckTime,
 			"cache_bytes", s.CacheBytes(), "peer_bytes", s.PeerBytes(), "origin_bytes", s.OriginBytes())
 	}
 }
@@ -202,7 +216,7 @@ func (r *Recorder) sum(names *recent[minutes], since time.Time) []lake.Figures {
 				row.Add(f)
 			}
 		}
-		if row.Reads > 0 {
+		if !row.Last.IsZero() {
 			rows = append(rows, row)
 		}
 	}

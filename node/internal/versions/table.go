@@ -1,13 +1,14 @@
-// Package versions remembers what the origin last said of each path, in a bounded table.
+// Package versions remembers what the origin last said of each path, in a bounded table, and decides
+// when that is good enough to serve.
 //
 // Concurrent questions about a path share one stat. An answer's age runs from the start of its
 // stat, and of two answers the one whose stat began later wins: versions themselves have no order.
-// Failures, "not found" included, are never remembered.
+// Failures, "not found" included, are never remembered. An answer that has been doubted, as a write
+// does, is neither trusted nor served stale.
 package versions
 
 import (
 	"context"
-	"errors"
 	"hash/maphash"
 	"strings"
 	"sync"
@@ -15,54 +16,76 @@ import (
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/node/internal/await"
 	"github.com/lakecache/lakecache/pagestore"
 )
 
 const (
 	shardCount    = 64
 	pathsPerShard = 2048
-
-	// queuePatience is how long a question that can't share the running stat waits for it to end,
-	// so as to share the next one with others.
-	queuePatience = 50 * time.Millisecond
 )
 
 // A File is one version of a path, with all that reads derive from it. It is immutable.
 type File struct {
-	Path   lake.Path
+	Path lake.Path
+	// Era tells apart the mounts that have had the path's first name. A later one is greater.
+	Era    uint64
 	URI    string
 	Info   lake.Info
 	Object pagestore.Object
 	// Scope is the one that the path implies.
 	Scope lake.Scope
-	// MaxAge is how long a stat of this path is trusted.
-	MaxAge time.Duration
+	Terms
+	// StaleSince is set if the file is served stale, to when it was last known to be current.
+	StaleSince time.Time
 }
 
-// Config connects a table to the origins.
+// Terms say how far a check of a file is relied on.
+type Terms struct {
+	// MaxAge is how long it is trusted.
+	MaxAge time.Duration
+	// Immutable says that it is renewed in the background, and trusted across a restart.
+	Immutable bool
+	// StaleFor is how long it stands in for a check that the origin fails.
+	StaleFor time.Duration
+}
+
+// Config connects a table to the node.
 type Config struct {
-	// Stat asks the origin. It runs on a goroutine that Go starts, and outlives its first caller.
+	// Stat asks the origin. It runs on a goroutine that Go starts.
 	Stat func(context.Context, lake.Path) (*File, error)
 	Go   func(func(context.Context))
+	// Era returns that of the path's mount now.
+	Era func(lake.Path) uint64
+	// Refresh finds the version of a file in use, as checked less than maxAge ago. See [Way].
+	Refresh func(ctx context.Context, file *File, maxAge time.Duration) (*File, time.Duration, error)
 	// Learned hears each answer that the table accepts, before any caller does. The file is nil if
 	// the path is gone.
 	Learned func(lake.Path, *File)
+
+	// Saved returns the version of p that the node holds and when it was last checked, or nil. The
+	// table asks when it has no answer, as after a restart.
+	Saved func(p lake.Path) (*File, time.Time)
+	// SaveDoubt hears what [Table.RecallDoubt] must be told after a restart; the zero time withdraws a
+	// doubt. It must not block or call the table.
+	SaveDoubt func(uri string, at time.Time)
 }
 
 // A Table is safe for concurrent use.
 type Table struct {
 	cfg    Config
 	seed   maphash.Seed
+	born   time.Time // moments that are kept in atomics count from here
 	shards [shardCount]shard
 
-	// ticks orders stats, questions and doubts exactly, which a clock's readings don't.
-	ticks  atomic.Uint64
-	doubts doubtLog
+	doubts     doubtLog
+	folders    folderIndex
+	listed     listedVersions
+	limit      atomic.Pointer[limit]
+	refreshing atomic.Int32
 }
 
 type shard struct {
-	mu    sync.RWMutex // taken before doubtLog.mu
+	mu    sync.RWMutex // taken before the table's other locks
 	paths map[lake.Path]*entry
 }
 
@@ -73,32 +96,14 @@ type entry struct {
 	running int
 }
 
-type answer struct {
-	file    *File
-	checked time.Time
-	// undoubted is a tick up to which no doubt covers the answer, or 0 if it can't be trusted.
-	undoubted atomic.Uint64
-}
-
-type stat struct {
-	tick  uint64
-	began time.Time
-
-	done chan struct{} // closed once the rest is set
-	file *File
-	err  error
-	// age is how long before the stat began another node checked the file, and outdated whether
-	// this node has doubted it since.
-	age      time.Duration
-	outdated bool
-}
-
 // New returns an empty table.
 func New(cfg Config) *Table {
-	t := &Table{cfg: cfg, seed: maphash.MakeSeed()}
+	t := &Table{cfg: cfg, seed: maphash.MakeSeed(), born: time.Now()}
 	for i := range t.shards {
 		t.shards[i].paths = map[lake.Path]*entry{}
 	}
+	t.doubts.byURI, t.doubts.save = map[string]Mark{}, cfg.SaveDoubt
+	t.folders.paths = map[string]map[lake.Path]struct{}{}
 	return t
 }
 
@@ -106,14 +111,7 @@ func (t *Table) shard(p lake.Path) *shard {
 	return &t.shards[maphash.String(t.seed, string(p))%shardCount]
 }
 
-// Last returns the last answer for p, or nil, and whether it can still be taken as current.
-func (t *Table) Last(p lake.Path, now time.Time) (file *File, trusted bool) {
-	a := t.answer(p)
-	if a == nil {
-		return nil, false
-	}
-	return a.file, now.Sub(a.checked) < a.file.MaxAge && t.doubts.spares(a.file.URI, &a.undoubted)
-}
+func (t *Table) clock(now time.Time) int64 { return int64(now.Sub(t.born)) }
 
 func (t *Table) answer(p lake.Path) *answer {
 	s := t.shard(p)
@@ -125,147 +123,70 @@ func (t *Table) answer(p lake.Path) *answer {
 	return nil
 }
 
-// Age returns how long ago the last answer for p was checked, or lake.Never if there is no answer
-// or it is in doubt.
-func (t *Table) Age(p lake.Path) time.Duration {
-	a := t.answer(p)
-	if a == nil || !t.doubts.spares(a.file.URI, &a.undoubted) {
-		return lake.Never
-	}
-	return time.Since(a.checked)
-}
-
-// Allowance returns how old a check of uri may be for this table to take it from another node:
-// maxAge, or less if the file has been doubted within that time.
-func (t *Table) Allowance(uri string, maxAge time.Duration) time.Duration {
-	return t.doubts.quietFor(uri, maxAge)
-}
-
-// A Way finds the current version of one path. It also says how long before the call that version
-// was checked, which is 0 if it asked the origin.
-type Way = func(context.Context) (*File, time.Duration, error)
-
-// Ask returns an answer that was checked after this call began, or less than maxAge before it.
-// The URI is that of p.
-func (t *Table) Ask(ctx context.Context, p lake.Path, uri string, maxAge time.Duration, watcher lake.Watcher) (*File, error) {
-	return t.AskBy(ctx, p, uri, maxAge, watcher, t.direct(p))
-}
-
-func (t *Table) direct(p lake.Path) Way {
-	p = lake.Path(strings.Clone(string(p)))
-	return func(ctx context.Context) (*File, time.Duration, error) {
-		file, err := t.cfg.Stat(ctx, p)
-		return file, 0, err
-	}
-}
-
-// AskBy is Ask with the caller's own way to find the version, which runs in the background, once at
-// most, and only if there is no stat to share. If its answer is older than [Table.Allowance], the
-// origin is asked as well.
-func (t *Table) AskBy(ctx context.Context, p lake.Path, uri string, maxAge time.Duration, watcher lake.Watcher, way Way) (*File, error) {
-	arrived := t.ticks.Load()
-	usable := func(st *stat) bool {
-		return st.tick > arrived || time.Since(st.began) < maxAge && !t.doubts.since(uri, st.tick)
-	}
-	for {
-		st, ok := t.join(p, usable, false, way)
-		if !ok {
-			if err := await.Within(ctx, st.done, watcher, queuePatience); err != nil {
-				return nil, err
-			}
-			st, _ = t.join(p, usable, true, way)
-		}
-		if err := await.Done(ctx, st.done, watcher); err != nil {
-			return nil, err
-		}
-		if st.err != nil || st.age == 0 || st.age < maxAge && !st.outdated {
-			return st.file, st.err
-		}
-		way = t.direct(p)
-	}
-}
-
-// join returns a usable stat of p, starting one if none is running. If an unusable one is running,
-// it returns that and false, unless told to overtake it.
-func (t *Table) join(p lake.Path, usable func(*stat) bool, overtake bool, way Way) (*stat, bool) {
-	s := t.shard(p)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	p, e := s.entry(p)
-	if e.newest != nil {
-		if ok := usable(e.newest); ok || !overtake {
-			return e.newest, ok
-		}
-	}
-	st := &stat{tick: t.ticks.Add(1), began: time.Now(), done: make(chan struct{})}
-	e.newest = st
-	e.running++
-	t.cfg.Go(func(ctx context.Context) {
-		defer close(st.done)
-		st.file, st.age, st.err = way(ctx)
-		if st.err == nil && st.age > 0 {
-			age := st.age + time.Since(st.began)
-			st.outdated = t.doubts.quietFor(st.file.URI, age) < age
-		}
-		if s.settle(p, e, st) {
-			t.cfg.Learned(p, st.file)
-		}
-	})
-	return st, true
-}
-
-// entry finds or makes p's entry, and returns a copy of p that is safe to keep.
-func (s *shard) entry(p lake.Path) (lake.Path, *entry) {
+// entry finds or makes p's entry, and returns a copy of p that is safe to keep. It needs s.mu.
+func (t *Table) entry(s *shard, p lake.Path) (lake.Path, *entry) {
 	p = lake.Path(strings.Clone(string(p)))
 	if e := s.paths[p]; e != nil {
 		return p, e
 	}
-	// Map order is random enough: losing an answer costs one stat.
+	// Map order is random enough: losing an answer costs one stat at most.
 	for victim, e := range s.paths {
 		if len(s.paths) < pathsPerShard {
 			break
 		}
 		if e.running == 0 {
-			delete(s.paths, victim)
+			t.remove(s, victim)
 		}
 	}
 	e := &entry{}
 	s.paths[p] = e
+	t.folders.add(p)
 	return p, e
 }
 
-// settle records the end of a stat, and reports whether it brought news of the file.
-func (s *shard) settle(p lake.Path, e *entry, st *stat) (news bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if e.running--; e.newest == st {
-		e.newest = nil
-	}
-	if st.tick > e.settled && !st.outdated {
-		switch gone := errors.Is(st.err, lake.ErrNotFound); {
-		case st.err == nil:
-			e.answer = &answer{file: st.file, checked: st.began.Add(-st.age)}
-			e.answer.undoubted.Store(st.tick)
-			e.settled, news = st.tick, true
-		case gone || errors.Is(st.err, lake.ErrDenied):
-			e.answer, e.settled, news = nil, st.tick, gone
-		}
-	}
-	if e.answer == nil && e.running == 0 {
-		delete(s.paths, p)
-	}
-	return news
+// remove needs s.mu.
+func (t *Table) remove(s *shard, p lake.Path) {
+	delete(s.paths, p)
+	t.folders.remove(p)
 }
 
 // Recall notes a version known from before a restart, unless there is an answer already. It serves
-// callers that name it, and is never taken as current.
+// callers that name it.
 func (t *Table) Recall(file *File) {
-	s := t.shard(file.Path)
+	if t.known(file.Path, file.Era) == nil {
+		t.recall(&answer{file: file})
+	}
+}
+
+// known returns the answer for p, or else what the node has saved of it, or nil.
+func (t *Table) known(p lake.Path, era uint64) *answer {
+	if a := t.answer(p); a != nil && a.file.Era == era {
+		return a
+	}
+	file, checked := t.cfg.Saved(p)
+	if file == nil || file.Era != era {
+		return nil
+	}
+	a, now := &answer{file: file, checked: checked, described: checked, recalled: true}, t.Now()
+	// A check that lies in the future shows that the clock has been set back.
+	if checked.After(t.doubts.newest(file.URI).at) && !checked.After(now.at) {
+		a.undoubted.Store(now.tick)
+	}
+	return t.recall(a)
+}
+
+func (t *Table) recall(a *answer) *answer {
+	s := t.shard(a.file.Path)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, e := s.entry(file.Path); e.answer == nil && e.running == 0 {
-		e.answer = &answer{file: file}
+	_, e := t.entry(s, a.file.Path)
+	if e.answer == nil && e.settled == 0 || e.answer != nil && e.answer.file.Era < a.file.Era {
+		e.answer = a
 	}
+	if e.answer == nil || e.answer.file.Era != a.file.Era {
+		return nil
+	}
+	return e.answer
 }
 
 // Refute forgets a version that the origin has turned out not to have.
@@ -278,6 +199,3 @@ func (t *Table) Refute(file *File) {
 		e.answer = nil
 	}
 }
-
-// Doubt stops the table trusting any stat begun so far of uri, or of anything under it.
-func (t *Table) Doubt(uri string) { t.doubts.add(uri, &t.ticks) }

@@ -23,7 +23,10 @@ type script struct {
 func newScript(err error, delays ...time.Duration) *script {
 	s := new(script)
 	s.Table = New(Config{
-		Go: func(work func(context.Context)) { go work(context.Background()) },
+		Era:       func(lake.Path) uint64 { return 0 },
+		Saved:     func(lake.Path) (*File, time.Time) { return nil, time.Time{} },
+		SaveDoubt: func(string, time.Time) {},
+		Go:        func(work func(context.Context)) { go work(context.Background()) },
 		Stat: func(_ context.Context, p lake.Path) (*File, error) {
 			s.mu.Lock()
 			n := s.stats
@@ -33,7 +36,7 @@ func newScript(err error, delays ...time.Duration) *script {
 			if err != nil {
 				return nil, err
 			}
-			return &File{Path: p, URI: uri(p), MaxAge: time.Second, Info: lake.Info{Version: lake.Version{Tag: fmt.Sprint(n)}}}, nil
+			return &File{Path: p, URI: uri(p), Terms: Terms{MaxAge: time.Second}, Info: lake.Info{Version: lake.Version{Tag: fmt.Sprint(n)}}}, nil
 		},
 		Learned: func(_ lake.Path, f *File) {
 			s.mu.Lock()
@@ -137,7 +140,7 @@ func TestTheTableIsBounded(t *testing.T) {
 	one := s.shard("m/0")
 	for i, added := 0, 0; added < 2*pathsPerShard; i++ {
 		if p := lake.Path(fmt.Sprint("m/", i)); s.shard(p) == one {
-			s.Recall(&File{Path: p, MaxAge: lake.Never})
+			s.Recall(&File{Path: p, Terms: Terms{MaxAge: lake.Never}})
 			expect(t, "false", s.trusts(p))
 			added++
 		}
@@ -150,7 +153,7 @@ func TestAnotherNodesAnswerKeepsItsAge(t *testing.T) {
 		s := newScript(nil, 0)
 		learn := func(p lake.Path, age time.Duration) string {
 			f, err := s.AskBy(t.Context(), p, uri(p), time.Second, nil, func(context.Context) (*File, time.Duration, error) {
-				return &File{Path: p, URI: uri(p), MaxAge: time.Second, Info: lake.Info{Version: lake.Version{Tag: "peer"}}}, age, nil
+				return &File{Path: p, URI: uri(p), Terms: Terms{MaxAge: time.Second}, Info: lake.Info{Version: lake.Version{Tag: "peer"}}}, age, nil
 			})
 			if err != nil {
 				t.Fatal(err)
