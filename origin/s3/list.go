@@ -23,7 +23,9 @@ const maxPageKeys = 1000
 // are listed as files.
 func (o *Origin) List(ctx context.Context, q origin.Query) (origin.Listing, error) {
 	// URL encoding carries keys that XML can't.
-	in := &s3.ListObjectsV2Input{Bucket: &o.bucket, Prefix: aws.String(o.prefix + q.Prefix), EncodingType: types.EncodingTypeUrl}
+	in := &s3.ListObjectsV2Input{
+		Bucket: &o.bucket, Prefix: aws.String(o.prefix + q.Prefix), EncodingType: types.EncodingTypeUrl, FetchOwner: aws.Bool(true),
+	}
 	if q.Delimiter != "" {
 		in.Delimiter = &q.Delimiter
 	}
@@ -38,8 +40,12 @@ func (o *Origin) List(ctx context.Context, q origin.Query) (origin.Listing, erro
 	for {
 		// One key to spare, since a store may begin with the common prefix that it was to start after.
 		in.MaxKeys = aws.Int32(int32(min(q.Limit-len(entries), maxPageKeys-1) + 1))
-		page, err := o.client.ListObjectsV2(ctx, in)
-		if isImpossibleKey(err) {
+		var page *s3.ListObjectsV2Output
+		_, err := o.call(ctx, o.pace.listStall(), func(c *s3.Client, option func(*s3.Options)) (err error) {
+			page, err = c.ListObjectsV2(ctx, in, option)
+			return err
+		})
+		if refusalIn(err).blamesKey() {
 			return origin.Listing{}, nil
 		}
 		if err == nil {
@@ -65,7 +71,7 @@ func (o *Origin) List(ctx context.Context, q origin.Query) (origin.Listing, erro
 func (o *Origin) appendPage(entries []lake.Entry, page *s3.ListObjectsV2Output, after string) ([]lake.Entry, error) {
 	var listed []lake.Entry
 	for _, object := range page.Contents {
-		listed = append(listed, lake.Entry{Key: aws.ToString(object.Key), Info: fileInfo(object.ETag, object.Size, object.LastModified)})
+		listed = append(listed, objectEntry(&object))
 	}
 	for _, common := range page.CommonPrefixes {
 		listed = append(listed, lake.Entry{Key: aws.ToString(common.Prefix), Info: folderInfo()})
@@ -88,6 +94,20 @@ func (o *Origin) appendPage(entries []lake.Entry, page *s3.ListObjectsV2Output, 
 	}
 	slices.SortFunc(entries[start:], byKey)
 	return entries, nil
+}
+
+func objectEntry(object *types.Object) lake.Entry {
+	listed := &lake.ListedObject{
+		ModTime: aws.ToTime(object.LastModified), StorageClass: string(object.StorageClass), ChecksumType: string(object.ChecksumType),
+	}
+	if object.Owner != nil {
+		listed.OwnerID, listed.OwnerName = aws.ToString(object.Owner.ID), aws.ToString(object.Owner.DisplayName)
+	}
+	if len(object.ChecksumAlgorithm) > 0 { // an object has one at most
+		listed.ChecksumAlgorithm = string(object.ChecksumAlgorithm[0])
+	}
+	info := fileInfo(aws.ToString(object.ETag), aws.ToInt64(object.Size), object.LastModified)
+	return lake.Entry{Key: aws.ToString(object.Key), Info: info, Object: listed}
 }
 
 func byKey(a, b lake.Entry) int { return strings.Compare(a.Key, b.Key) }
@@ -118,4 +138,28 @@ func (o *Origin) ReadDir(ctx context.Context, key string) ([]lake.Entry, error) 
 	// An object was listed before the folder of the same name, and hides it here as in Stat.
 	slices.SortStableFunc(entries, byKey)
 	return slices.CompactFunc(entries, func(a, b lake.Entry) bool { return a.Key == b.Key }), nil
+}
+
+// Buckets returns the buckets that the origin's identity owns, each with the time of its creation.
+func (o *Origin) Buckets(ctx context.Context) ([]lake.Entry, error) {
+	var buckets []lake.Entry
+	for in := new(s3.ListBucketsInput); ; {
+		var page *s3.ListBucketsOutput
+		_, err := o.call(ctx, o.pace.listStall(), func(c *s3.Client, option func(*s3.Options)) (err error) {
+			page, err = c.ListBuckets(ctx, in, option)
+			return err
+		})
+		if err != nil {
+			return nil, o.failure(ctx, "list the buckets of", "", err)
+		}
+		for _, b := range page.Buckets {
+			info := folderInfo()
+			info.ModTime = aws.ToTime(b.CreationDate)
+			buckets = append(buckets, lake.Entry{Key: aws.ToString(b.Name), Info: info})
+		}
+		if next := aws.ToString(page.ContinuationToken); next == "" || next == aws.ToString(in.ContinuationToken) {
+			return buckets, nil
+		}
+		in.ContinuationToken = page.ContinuationToken
+	}
 }

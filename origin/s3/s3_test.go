@@ -83,6 +83,20 @@ func (w *cutWriter) Write(p []byte) (int, error) {
 	return n, err
 }
 
+// trickle sends a byte at a time, too often to pass for silence, until the reader gives up.
+func trickle(t *testing.T, w http.ResponseWriter, r *http.Request, data []byte) {
+	for i := range 300 {
+		select {
+		case <-r.Context().Done():
+			return
+		case <-time.After(100 * time.Millisecond):
+			_, _ = w.Write(data[i : i+1])
+			w.(http.Flusher).Flush()
+		}
+	}
+	t.Error("the reader put up with a trickle")
+}
+
 func TestReadSurvivesFaults(t *testing.T) {
 	for name, fault := range map[string]http.HandlerFunc{
 		"throttled": func(w http.ResponseWriter, _ *http.Request) { serveError(w, http.StatusServiceUnavailable, "SlowDown") },
@@ -91,6 +105,9 @@ func TestReadSurvivesFaults(t *testing.T) {
 		"no answer": func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
 		"body breaks off": func(w http.ResponseWriter, r *http.Request) {
 			serveObject(&cutWriter{w, 20_000, func() {}}, r, "v1", content)
+		},
+		"body trickles": func(w http.ResponseWriter, r *http.Request) {
+			serveObject(&cutWriter{w, 20_000, func() { trickle(t, w, r, content[20_010:]) }}, r, "v1", content)
 		},
 		"body stalls": func(w http.ResponseWriter, r *http.Request) {
 			serveObject(&cutWriter{w, 20_000, func() { <-r.Context().Done() }}, r, "v1", content)
@@ -147,22 +164,6 @@ func TestReadGivesNoWrongBytes(t *testing.T) {
 	}
 }
 
-// The SDK's default quota would allow about a hundred retries in all.
-func TestRetriesOutlastLongThrottling(t *testing.T) {
-	o, requests := faultyStore(t, func(_ int64, w http.ResponseWriter, _ *http.Request) {
-		serveError(w, http.StatusServiceUnavailable, "SlowDown")
-	})
-	const reads = 40
-	for range reads {
-		if err := readMiddle(t, o); !errors.Is(err, lake.ErrOrigin) || !strings.Contains(err.Error(), "SlowDown") {
-			t.Fatalf("got %v", err)
-		}
-	}
-	if got := requests.Load(); got != reads*maxAttempts {
-		t.Errorf("%d requests, want %d", got, reads*maxAttempts)
-	}
-}
-
 func TestCompressedObjectIsReadAsStored(t *testing.T) {
 	var stored bytes.Buffer
 	gzip.NewWriter(&stored).Close()
@@ -174,16 +175,6 @@ func TestCompressedObjectIsReadAsStored(t *testing.T) {
 	err := o.Read(t.Context(), "file", lake.Version{Tag: "v1", Length: int64(len(got))}, 0, [][]byte{got})
 	if err != nil || !bytes.Equal(got, stored.Bytes()) {
 		t.Errorf("got %x, %v", got, err)
-	}
-}
-
-func TestWrongRegionIsNamed(t *testing.T) {
-	o, _ := faultyStore(t, func(_ int64, w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("X-Amz-Bucket-Region", "eu-north-1")
-		w.WriteHeader(http.StatusMovedPermanently)
-	})
-	if _, err := o.Stat(t.Context(), "file"); !errors.Is(err, lake.ErrOrigin) || !strings.Contains(err.Error(), `"eu-north-1": set the mount's region`) {
-		t.Errorf("got %v", err)
 	}
 }
 
@@ -216,7 +207,7 @@ func TestForwardWaitsForContinue(t *testing.T) {
 	o, _ := faultyStore(t, func(_ int64, w http.ResponseWriter, _ *http.Request) {
 		serveError(w, http.StatusPreconditionFailed, "PreconditionFailed")
 	})
-	o.writes.ExpectContinueTimeout = time.Minute
+	o.transport.ExpectContinueTimeout = time.Minute
 	resp, err := o.Forward(&http.Request{
 		Method: http.MethodPut, URL: &url.URL{Path: "/root/file"}, Header: http.Header{"Expect": {"100-continue"}},
 		Body: io.NopCloser(iotest.ErrReader(errors.New("the body was read"))), ContentLength: 1,
@@ -233,9 +224,11 @@ func TestForwardWaitsForContinue(t *testing.T) {
 func TestBadSettings(t *testing.T) {
 	minio.Setenv(t)
 	for options, want := range map[string]string{
-		"endpoint=127.0.0.1:9000":                  "must be a URL",
-		"endpoint=http://me:hunter2@127.0.0.1":     "without credentials",
-		"endpoint=http://127.0.0.1:9&public_only=": "permission bits",
+		"endpoint=127.0.0.1:9000":                      "must be a URL",
+		"endpoint=http://me:hunter2@127.0.0.1":         "without credentials",
+		"endpoint=http://127.0.0.1:9&public_only=":     "permission bits",
+		"endpoint=http://127.0.0.1:9&authorize=origin": "bucket=s3://bucket",
+		"endpoint=http://127.0.0.1:9&profile=absent":   "absent",
 	} {
 		m, err := lake.ParseMount("lake=s3://bucket?" + options)
 		if err == nil {

@@ -55,6 +55,16 @@ func (s side) do(line, body string, headers ...string) response {
 	return response{resp.StatusCode, resp.Header, content}
 }
 
+// must is do for a request that has to work.
+func (s side) must(line, body string, headers ...string) response {
+	s.t.Helper()
+	r := s.do(line, body, headers...)
+	if r.status >= 300 {
+		s.t.Fatalf("%s at %s: %d %s", line, s.endpoint, r.status, r.body)
+	}
+	return r
+}
+
 // gist returns what two servers must agree on: an error's status and code, or an object's
 // status, version, range and bytes.
 func (r response) gist() string {

@@ -5,6 +5,8 @@ package s3_test
 
 import (
 	"errors"
+	"io"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -23,7 +25,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func openOrigin(t *testing.T, uri string) origin.Origin {
+func openOrigin(t *testing.T, uri string) *s3.Origin {
 	t.Helper()
 	m, err := lake.ParseMount("lake=" + uri)
 	must(t, err)
@@ -81,4 +83,54 @@ func TestOrigin(t *testing.T) {
 			t.Errorf("a wrong secret gives %v", err)
 		}
 	})
+}
+
+func TestStream(t *testing.T) {
+	minio.Setenv(t)
+	server := minio.Start(t)
+	o := openOrigin(t, server.MakeBucket(t, "lake").URI(server.Endpoint))
+	const content = "0123456789"
+	side{t, server.Endpoint, minio.AccessKey, minio.SecretKey}.must("PUT /lake/file", content,
+		"Content-Type: text/csv", "X-Amz-Meta-Owner: ann", "X-Amz-Checksum-Crc32: poTHxg==")
+	stated, err := o.Stat(t.Context(), "file")
+	must(t, err)
+	if want := lake.Headers("Content-Type: text/csv\r\nx-amz-meta-owner: ann\r\n").WithChecksums("x-amz-checksum-crc32: poTHxg==\r\n"); stated.Headers != want {
+		t.Errorf("the headers are %q, want %q", stated.Headers, want)
+	}
+
+	for r, want := range map[origin.StreamRequest]string{
+		{Range: lake.Range{Offset: 2, Length: 3}}:                          "234",
+		{Range: lake.Range{Offset: 8, Length: 99}}:                         "89",
+		{Range: lake.Range{Offset: 7, Length: math.MaxInt64 - 7}}:          "789",
+		{Range: lake.Range{Offset: -3, Length: 2}}:                         "78",
+		{Range: lake.Range{Offset: -99, Length: 99}}:                       content,
+		{Range: lake.Range{Length: 4}, Checksums: true}:                    "0123",
+		{Range: lake.Range{Offset: 1, Length: 1}, Version: stated.Version}: "1",
+	} {
+		stream, err := o.Stream(t.Context(), "file", r)
+		must(t, err)
+		got, err := io.ReadAll(stream.Body)
+		must(t, errors.Join(err, stream.Body.Close()))
+		info := stated
+		if !r.Checksums {
+			info.Headers = lake.Headers(info.Headers.Lines())
+		}
+		if string(got) != want || content[stream.Off:stream.End] != want || stream.Info != info {
+			t.Errorf("%+v gives %q, and %+v", r, got, stream)
+		}
+	}
+	for _, c := range []struct {
+		key  string
+		r    origin.StreamRequest
+		want error
+	}{
+		{"file", origin.StreamRequest{Range: lake.Range{Offset: 10, Length: 1}}, lake.ErrRange},
+		{"file", origin.StreamRequest{Range: lake.Range{Length: 1}, Version: lake.Version{Tag: "other", Length: 10}}, lake.ErrChanged},
+		{"none", origin.StreamRequest{Range: lake.Range{Length: 1}}, lake.ErrNotFound},
+		{"none", origin.StreamRequest{Range: lake.Range{Length: 1}, Version: stated.Version}, lake.ErrChanged},
+	} {
+		if _, err := o.Stream(t.Context(), c.key, c.r); !errors.Is(err, c.want) {
+			t.Errorf("%s, %+v: got %v, want %v", c.key, c.r, err, c.want)
+		}
+	}
 }

@@ -1,0 +1,144 @@
+package s3
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/origin"
+)
+
+const maxKeyBytes = 1024
+
+// Stat implements [origin.Origin]. A folder exists while some key starts with its name and a
+// slash; an object of the same name hides it.
+func (o *Origin) Stat(ctx context.Context, key string) (lake.Info, error) {
+	if key == "" {
+		if _, err := o.List(ctx, origin.Query{Delimiter: "/", Limit: 1}); err != nil {
+			return lake.Info{}, err
+		}
+		return folderInfo(), nil
+	}
+	info, missing := o.StatFile(ctx, key)
+	if !errors.Is(missing, lake.ErrNotFound) {
+		return info, missing
+	}
+	under, err := o.List(ctx, origin.Query{Prefix: key + "/", Delimiter: "/", Limit: 1})
+	switch {
+	case len(under.Entries) > 0:
+		return folderInfo(), nil
+	case err != nil && !errors.Is(err, lake.ErrDenied):
+		return lake.Info{}, err
+	default:
+		return lake.Info{}, missing
+	}
+}
+
+// StatFile is Stat in one request, for a caller to whom a folder is as good as nothing.
+func (o *Origin) StatFile(ctx context.Context, key string) (lake.Info, error) {
+	if err := o.checkKey(key); err != nil {
+		return lake.Info{}, err
+	}
+	var head *s3.HeadObjectOutput
+	header, err := o.call(ctx, o.pace.stall, func(c *s3.Client, option func(*s3.Options)) (err error) {
+		head, err = c.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &o.bucket, Key: aws.String(o.prefix + key), ChecksumMode: types.ChecksumModeEnabled}, option)
+		return err
+	})
+	if err != nil {
+		return lake.Info{}, o.failure(ctx, "stat", key, err)
+	}
+	info, err := objectInfo(header, head.ContentLength, head.LastModified)
+	if err != nil {
+		return lake.Info{}, fmt.Errorf("stat %q: %w", o.uri(key), err)
+	}
+	info.Headers = info.Headers.WithChecksums(checksumLines(header))
+	return info, nil
+}
+
+// checkKey refuses a key that no object can have.
+func (o *Origin) checkKey(key string) error {
+	switch {
+	case key == "":
+		return fmt.Errorf("%q: %w", o.uri(key), lake.ErrFolder)
+	case len(o.prefix)+len(key) > maxKeyBytes:
+		return fmt.Errorf("%.200q: %w: the key is over S3's limit of %d bytes", o.uri(key), lake.ErrInvalid, maxKeyBytes)
+	}
+	return nil
+}
+
+func folderInfo() lake.Info { return lake.Info{Mode: fs.ModeDir | 0o755} }
+
+func fileInfo(etag string, length int64, modTime *time.Time) lake.Info {
+	return lake.Info{
+		Version: lake.Version{Tag: strings.Trim(etag, `"`), Length: length},
+		// Listings may give milliseconds, which HEAD can't.
+		ModTime:    aws.ToTime(modTime).Truncate(time.Second),
+		CoarseTime: true,
+		Mode:       0o644,
+	}
+}
+
+// objectInfo reads the answer to a HEAD or to a GET of any range, and gives the same for all of them.
+// So it leaves out the checksums.
+func objectInfo(h http.Header, length *int64, modTime *time.Time) (lake.Info, error) {
+	etag := h.Get("ETag")
+	switch {
+	case strings.Trim(etag, `"`) == "" || length == nil:
+		return lake.Info{}, fmt.Errorf("%w: the store gave no ETag or no length", lake.ErrUnsupported)
+	case strings.HasPrefix(strings.ToUpper(strings.TrimPrefix(etag, `"`)), "W/"):
+		return lake.Info{}, fmt.Errorf("%w: the store gave the weak ETag %s, which doesn't tell one content from another", lake.ErrUnsupported, etag)
+	}
+	info := fileInfo(etag, *length, modTime)
+	// In the order that lake.Headers.Split expects: first what objects have in common.
+	lines := headerLines(h, isStored) + headerLines(h, func(name string) bool {
+		return strings.HasPrefix(name, "x-amz-meta-") || name == "x-amz-version-id"
+	})
+	if len(h["Content-Type"]) == 0 {
+		lines = "Content-Type: application/octet-stream\r\n" + lines
+	}
+	info.Headers = lake.Headers(lines)
+	return info, nil
+}
+
+func isStored(name string) bool {
+	switch name {
+	case "Cache-Control", "Content-Disposition", "Content-Encoding", "Content-Language", "Content-Type", "Expires",
+		"x-amz-expiration", "x-amz-missing-meta", "x-amz-replication-status", "x-amz-restore", "x-amz-storage-class",
+		"x-amz-tagging-count", "x-amz-website-redirect-location":
+		return true
+	}
+	return strings.HasPrefix(name, "x-amz-server-side-encryption") || strings.HasPrefix(name, "x-amz-object-lock-")
+}
+
+func checksumLines(h http.Header) string {
+	return headerLines(h, func(name string) bool { return strings.HasPrefix(name, "x-amz-checksum-") })
+}
+
+// headerLines renders the wanted fields in order, spelt as Amazon does: clients keep the case of a
+// metadata name. net/http has refused any control character that could end a line.
+func headerLines(h http.Header, wanted func(name string) bool) string {
+	var lines strings.Builder
+	for _, key := range slices.Sorted(maps.Keys(h)) {
+		name := key
+		if strings.HasPrefix(name, "X-Amz-") {
+			name = strings.ToLower(name)
+		}
+		if wanted(name) {
+			for _, value := range h[key] {
+				lines.WriteString(name + ": " + value + "\r\n")
+			}
+		}
+	}
+	return lines.String()
+}
