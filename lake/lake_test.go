@@ -61,9 +61,42 @@ func TestResolve(t *testing.T) {
 	}
 }
 
+func TestWildcards(t *testing.T) {
+	set := mounts(t, "*=s3://*", "team-*=s3://corp-*-data/w?writable", "sales=s3://sales/public", "far=s3://remote?endpoint=http://other")
+	for given, want := range map[string]string{
+		"logs/k":               "logs/k s3://logs *",
+		"s3a://logs/k":         "logs/k s3://logs *",
+		"team-a/k":             "team-a/k s3://corp-a-data/w team-*",
+		"s3://corp-a-data/w/k": "team-a/k s3://corp-a-data/w team-*",
+		"s3://corp-a-data/x/k": "corp-a-data/x/k s3://corp-a-data *",
+		"team-/k":              "team-/k s3://team- *",
+		"s3://sales/public/k":  "sales/k s3://sales/public ",
+		"s3://remote/k":        "far/k s3://remote ",
+
+		"s3://sales/private/k":  "", // another mount has the name
+		"s3://team-a/k":         "",
+		"remote/k":              "", // another mount has the bucket elsewhere
+		"team-*/k":              "",
+		"*/k":                   "",
+		"s3://*/k":              "",
+		"a@b/k":                 "",
+		"hdfs://logs/k":         "",
+		strings.Repeat("a", 64): "",
+	} {
+		p, err := set.Resolve(given)
+		if err != nil {
+			if want != "" || !errors.Is(err, lake.ErrUnknownMount) {
+				t.Errorf("%q gives %q and %v, want %q", given, p, err, want)
+			}
+		} else if m, _ := set.Get(p.Mount()); string(p)+" "+m.URI+" "+m.Wildcard != want || m.Writable != (m.Wildcard == "team-*") {
+			t.Errorf("%q gives %q in %+v, want %q", given, p, m, want)
+		}
+	}
+}
+
 func FuzzResolve(f *testing.F) {
-	set := mounts(f, "lake=hdfs://nn:8020/warehouse", "b=s3://bucket")
-	for _, seed := range []string{"lake/a", "/b/k/", "hdfs://nn:8020/warehouse/a/../b", "s3a://bucket//k"} {
+	set := mounts(f, "lake=hdfs://nn:8020/warehouse", "b=s3://bucket", "t-*=s3://team-*/w", "*=s3://*")
+	for _, seed := range []string{"t-a/k", "s3://team-a/w/k", "s3://b/k", "lake/a", "/b/k/", "hdfs://nn:8020/warehouse/a/../b", "s3a://bucket//k"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, given string) {
@@ -75,7 +108,10 @@ func FuzzResolve(f *testing.F) {
 		if err != nil || path.Clean(string(p)) != string(p) || !filepath.IsLocal(string(p)) {
 			t.Fatalf("%q gives %q: %v", given, p, err)
 		}
-		if again, err := set.Resolve(m.FileURI(p.Key())); again != p {
+		// Another mount may reach the same file.
+		uri := m.FileURI(p.Key())
+		again, err := set.Resolve(uri)
+		if other, _ := set.Get(again.Mount()); err != nil && len(uri) < lake.MaxPathBytes || err == nil && other.FileURI(again.Key()) != uri {
 			t.Fatalf("%q comes back from its URI as %q: %v", p, again, err)
 		}
 	})
@@ -107,6 +143,12 @@ func TestParseMount(t *testing.T) {
 		"a=s3://b?role_arn=reader":        "not an ARN",
 		"a=s3://b?authorize":              "neither origin nor keys",
 		"a=hdfs://nn?authorize=origin":    "s3:// origins only",
+		"a=s3://team-*":                   "needs a name with one",
+		"a-*=s3://team":                   "one * in its bucket",
+		"a-*=s3://*-*":                    "one * in its bucket",
+		"*=s3://b/*":                      "one * in its bucket",
+		"*=/data/*":                       "needs an s3:// URI",
+		"*-*=s3://*":                      "at most one '*'",
 		"a=s3://b?writeable":              "known:",
 		"a=s3://b?writable=maybe":         "neither true nor false",
 		"a=s3://b?revalidate_after=-1s":   "not a duration",

@@ -22,6 +22,8 @@ type Mount struct {
 	// URI is the root in canonical form, with no trailing slash: "hdfs://nn:8020/warehouse",
 	// "s3://bucket/prefix" or "file:///data".
 	URI string
+	// Wildcard is the name of the wildcard mount that stands for this one, if any does.
+	Wildcard string
 
 	// RevalidateAfter is how long a stat is trusted, from its start. Nil takes the node's setting.
 	RevalidateAfter *time.Duration
@@ -57,12 +59,19 @@ type Mount struct {
 
 var mountName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
+func validName(name string, orWildcard bool) bool {
+	if orWildcard {
+		name = strings.Replace(name, "*", "x", 1)
+	}
+	return mountName.MatchString(name)
+}
+
 // ParseMount reads "NAME=URI" or "NAME=FOLDER". A URI may end in "?option=value&...".
 func ParseMount(spec string) (Mount, error) {
 	name, root, _ := strings.Cut(spec, "=")
 	name, root = strings.TrimSpace(name), strings.TrimSpace(root)
-	if !mountName.MatchString(name) || root == "" {
-		return Mount{}, errors.New("a mount is NAME=URI, such as lake=hdfs://namenode:8020/warehouse, with a name of letters, digits, '.', '_' and '-'")
+	if !validName(name, true) || root == "" {
+		return Mount{}, errors.New("a mount is NAME=URI, such as lake=hdfs://namenode:8020/warehouse, with a name of letters, digits, '.', '_', '-' and at most one '*'")
 	}
 	m := Mount{Name: name}
 	if err := m.setRoot(root); err != nil {
@@ -108,7 +117,7 @@ func (m *Mount) setRoot(root string) error {
 	if scheme != "s3" && (m.Profile != "" || m.RoleARN != "" || m.RequesterPays || m.AuthorizeAtOrigin) {
 		return errors.New("profile, role_arn, requester_pays and authorize=origin are for s3:// origins only")
 	}
-	return nil
+	return m.checkWildcard()
 }
 
 func (m *Mount) setOption(key, value string) (err error) {
