@@ -55,3 +55,12 @@ func (m *Mount) expand(pattern, text string) *Mount {
 	one.Name, one.URI, one.Wildcard = name, uri, m.Name
 	return &one
 }
+
+// Reach returns the origin URI that all of m's files are within. For a wildcard that is the empty
+// one, which holds everything.
+func (m *Mount) Reach() string {
+	if m.IsWildcard() {
+		return ""
+	}
+	return m.URI
+}

@@ -161,13 +161,20 @@ func (g *Gossip) process() process {
 }
 
 // SetDraining takes this node off the ring, or puts it back. Snapshots follow as the news spreads.
-func (g *Gossip) SetDraining(draining bool) {
+func (g *Gossip) SetDraining(draining bool) { g.amend(func(m *Member) { m.Draining = draining }) }
+
+// SetSettings replaces this member's Settings and Writes. Snapshots follow as the news spreads.
+func (g *Gossip) SetSettings(hash uint64, writes Writes) {
+	g.amend(func(m *Member) { m.Settings, m.Writes = hash, writes })
+}
+
+func (g *Gossip) amend(change func(*Member)) {
 	g.turn <- struct{}{}
 	defer func() { <-g.turn }()
 	g.mu.Lock()
 	stopping := g.mu.stopping
 	if !stopping {
-		g.mu.self.Draining = draining
+		change(&g.mu.self.Member)
 	}
 	g.mu.Unlock()
 	if !stopping {

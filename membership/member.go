@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -53,7 +54,21 @@ type Member struct {
 	Settings uint64 `json:"settings,omitempty"`
 	// Draining takes a node off the ring while it goes on answering.
 	Draining bool `json:"draining,omitempty"`
+	// Writes says whether a node lets writes through to its origins.
+	Writes Writes `json:"w,omitempty"`
 }
+
+// Writes is what a node says of writes through it.
+type Writes uint8
+
+const (
+	// WritesUnsaid is a node that may let writes through, and tells the others of each only once.
+	WritesUnsaid Writes = iota
+	// WritesNone is a node that has let no write through since its start, and lets none.
+	WritesNone
+	// WritesNumbered is a node that numbers its writes, and sees to it that every node hears of them.
+	WritesNumbered
+)
 
 func (m Member) check() error {
 	switch {
@@ -87,9 +102,9 @@ func (p process) encode() []byte {
 	return append([]byte{metaFormat}, text...)
 }
 
-// checkSize makes sure that p fits whatever its flags become, since memberlist panics otherwise.
+// checkSize makes sure that p fits whatever its flags and settings become, since memberlist panics otherwise.
 func (p process) checkSize() error {
-	p.Draining, p.Leaving = true, true
+	p.Draining, p.Leaving, p.Settings, p.Writes = true, true, math.MaxUint64, WritesNumbered
 	if over := len(p.encode()) - memberlist.MetaMaxSize; over > 0 {
 		return fmt.Errorf("the ID, host name and addresses are %d bytes too long for the gossip's limit of %d: shorten the ID (%d bytes) or the host name (%d bytes)",
 			over, memberlist.MetaMaxSize, len(p.ID), len(p.Host))

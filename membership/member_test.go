@@ -32,7 +32,7 @@ func TestLongestIDStillLeaves(t *testing.T) {
 	for longer := p; longer.checkSize() == nil; longer.ID += "x" {
 		p = longer
 	}
-	p.Draining, p.Leaving = true, true
+	p.Draining, p.Leaving, p.Settings, p.Writes = true, true, 1<<64-1, WritesNumbered
 	if n := len(p.encode()); n != memberlist.MetaMaxSize {
 		t.Errorf("the longest metadata has %d bytes", n)
 	}

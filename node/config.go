@@ -24,8 +24,8 @@ type Config struct {
 	Dirs []string
 	// CapacityBytes bounds the disk space used in all the folders together.
 	CapacityBytes int64
-	// PageBytes is a power of two from 4 KiB to 16 MiB; 1 MiB by default. Larger pages cost less
-	// memory and fewer requests, and fetch more that nobody asked for.
+	// PageBytes is a power of two from 4 KiB to 16 MiB; 1 MiB by default. A page holds only the chunks
+	// that were read, so larger pages cost less memory and fetch no more, but are evicted whole.
 	PageBytes int64
 	// FooterBytes is the part of the capacity that footers may take: by default 5%, or for a small
 	// cache a quarter, up to 256 MiB.
@@ -41,7 +41,8 @@ type Config struct {
 	DiskTimeout time.Duration
 
 	Mounts lake.Mounts
-	// Origins has an origin for each mount's name. The caller closes them, after the node.
+	// Origins has an origin for each mount's name. The caller closes them, after the node. That of a
+	// wildcard is a [BucketOrigin].
 	Origins map[string]origin.Origin
 	// RevalidateAfter is how long a stat is trusted on mounts that don't say. Zero always asks.
 	RevalidateAfter time.Duration
@@ -62,6 +63,9 @@ type Config struct {
 
 	// Peers is the rest of the cluster. Nil makes a node that stands alone.
 	Peers Peers
+	// MayHold reports whether the node with that ID may have bytes of an origin URI in a section that this
+	// node owns. Only those are asked for a copy. Nil means that any may.
+	MayHold func(id, uri string) bool
 	// FillLocal makes every read say CacheHere.
 	FillLocal bool
 	// Hit, if set, hears of each hit that counts for eviction, with the page's hits so far. It runs

@@ -2,9 +2,9 @@ package node
 
 import (
 	"cmp"
-	"fmt"
 	"iter"
 	"maps"
+	"sync/atomic"
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
@@ -23,6 +23,9 @@ type mount struct {
 	traffic *mountTraffic
 	// era grows whenever the name is given another URI or other options.
 	era uint64
+	// superseded is set once other mounts are coming into force. A read under way then keeps no more
+	// pages, since its URI may now mean another store.
+	superseded *atomic.Bool
 
 	// The mount's own settings, or else the node's.
 	revalidateAfter, immutableFor, listFor, staleIfError time.Duration
@@ -33,69 +36,35 @@ type mount struct {
 	overlaps bool
 }
 
-// A mountTable holds the mounts in force.
-type mountTable struct {
-	byName map[string]*mount
-}
-
-func newMounts(cfg *Config) (*mountTable, error) {
-	mounts := map[string]*mount{}
-	for spec := range cfg.Mounts.All() {
-		o := cfg.Origins[spec.Name]
-		if o == nil {
-			return nil, fmt.Errorf("mount %s has no origin", spec.Name)
-		}
-		layout, err := policy.NewLayout(spec.ScopePattern)
-		if err != nil {
-			return nil, fmt.Errorf("mount %s: %w", spec.Name, err)
-		}
-		m := &mount{Mount: spec, origin: o, gate: fetch.NewGate(o, cfg.OriginRequests), layout: layout, traffic: newTraffic(cfg.OriginRequests)}
-		m.revalidateAfter = *cmp.Or(spec.RevalidateAfter, &cfg.RevalidateAfter)
-		m.immutableFor = *cmp.Or(spec.ImmutableFor, &cfg.ImmutableFor)
-		m.immutable = cmp.Or(spec.Immutable, cfg.Immutable)
-		m.listFor = *cmp.Or(spec.ListFor, &cfg.ListFor)
-		m.staleIfError = *cmp.Or(spec.StaleIfError, &cfg.StaleIfError)
-		if m.immutable != (lake.Globs{}) && m.immutableFor == 0 && spec.ImmutableFor == nil {
-			return nil, fmt.Errorf("mount %s: immutable needs immutable_for, which says how long those files are trusted", spec.Name)
-		}
-		for _, other := range mounts {
-			if a, b := lake.Path(m.URI), lake.Path(other.URI); a.Within(b) || b.Within(a) {
-				m.overlaps, other.overlaps = true, true
-			}
-		}
-		mounts[spec.Name] = m
-	}
-	shareMemory(mounts, cfg.InFlightBytes)
-	return &mountTable{byName: mounts}, nil
-}
-
-// shareMemory keeps any one server or bucket, if there are several, from taking all that is in flight.
-func shareMemory(mounts map[string]*mount, inFlightBytes int64) {
-	byHost := map[string][]*mount{}
-	for _, m := range mounts {
-		_, host, _ := m.Root()
-		byHost[host] = append(byHost[host], m)
-	}
-	if len(byHost) < 2 {
-		return
-	}
-	for _, alike := range byHost {
-		share := fetch.NewShare(inFlightBytes)
-		for _, m := range alike {
-			m.share = share
-		}
+// newMount gives a mount its settings. The caller adds its gate, share and era.
+func newMount(cfg *Config, spec *lake.Mount, o origin.Origin, layout *policy.Layout) *mount {
+	return &mount{
+		Mount: spec, origin: o, layout: layout, traffic: newTraffic(cfg.OriginRequests),
+		revalidateAfter: *cmp.Or(spec.RevalidateAfter, &cfg.RevalidateAfter),
+		immutableFor:    *cmp.Or(spec.ImmutableFor, &cfg.ImmutableFor),
+		immutable:       cmp.Or(spec.Immutable, cfg.Immutable),
+		listFor:         *cmp.Or(spec.ListFor, &cfg.ListFor),
+		staleIfError:    *cmp.Or(spec.StaleIfError, &cfg.StaleIfError),
 	}
 }
 
+// countWith gives m its gate, and makes it add to another mount's counters.
+func (m *mount) countWith(other *mount) {
+	m.gate, m.traffic.sent = other.gate.For(m.origin), other.traffic.sent
+}
+
+// mount returns the mount that has a name now. A read keeps the one that it began with.
 func (n *Node) mount(name string) (*mount, error) {
-	if m := n.mounts.byName[name]; m != nil {
+	set := n.mounts.inForce.Load()
+	if m := set.byName[name]; m != nil && !m.IsWildcard() {
 		return m, nil
 	}
-	return nil, fmt.Errorf("%w %q", lake.ErrUnknownMount, name)
+	return set.expand(&n.cfg, name)
 }
 
-// allMounts yields the mounts in force, in no order.
-func (n *Node) allMounts() iter.Seq[*mount] { return maps.Values(n.mounts.byName) }
+// allMounts yields the mounts in force as they were given, in no order. A wildcard has the counters
+// of all that it stands for.
+func (n *Node) allMounts() iter.Seq[*mount] { return maps.Values(n.mounts.inForce.Load().byName) }
 
 // uri returns the origin URI of a path in m.
 func (m *mount) uri(p lake.Path) string {
@@ -105,8 +74,8 @@ func (m *mount) uri(p lake.Path) string {
 	return m.FileURI(p.Key())
 }
 
-// Mounts returns the node's mounts.
-func (n *Node) Mounts() lake.Mounts { return n.cfg.Mounts }
+// Mounts returns the mounts in force.
+func (n *Node) Mounts() lake.Mounts { return n.mounts.inForce.Load().specs }
 
 // Origin returns a mount and its origin, for calls that the node doesn't make itself, such as writes.
 func (n *Node) Origin(name string) (*lake.Mount, origin.Origin, error) {

@@ -2,6 +2,10 @@ package node
 
 import (
 	"context"
+	"iter"
+	"math"
+	"slices"
+	"strings"
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node/internal/catalog"
@@ -12,32 +16,97 @@ import (
 // any of the node's mounts. Fills begun earlier are dropped too, and the next read of those files
 // asks the origin.
 func (n *Node) PurgeURI(uri string, scope lake.Scope) (files int) {
-	n.ForgetURI(uri)
+	return n.PurgeAll([]Purge{{uri, scope}})[0]
+}
+
+// A Purge is the arguments of [Node.PurgeURI].
+type Purge struct {
+	URI   string
+	Scope lake.Scope
+}
+
+// PurgeAll applies purges in one pass over the cached files, and returns how many each removed.
+func (n *Node) PurgeAll(purges []Purge) (files []int) {
+	if len(purges) == 0 {
+		return nil
+	}
+	index := purgeIndex{}
+	for i, purge := range slices.Backward(purges) {
+		if index[purge.URI] == nil {
+			index[purge.URI] = map[lake.Scope]int{}
+			n.ForgetURI(purge.URI)
+		}
+		index[purge.URI][purge.Scope] = i
+	}
 	n.footers.Forget()
 	n.scans.Forget()
+
+	files = make([]int, len(purges))
 	for _, e := range n.catalog.Entries() {
-		linked := n.linksInto(e, uri)
-		if linked {
-			n.versions.Doubt(e.URI)
+		first := index.first(e.URI, e.Scope())
+		for target := range n.linkTargets(e) {
+			if index.names(target) {
+				n.ForgetURI(e.URI)
+				first = min(first, index.first(target, e.Scope()))
+			}
 		}
-		if (linked || lake.Path(e.URI).Within(lake.Path(uri))) && e.Scope().Within(scope) && n.drop(e, lake.MissCold) {
-			files++
+		if first < len(purges) && n.drop(e, lake.MissCold) {
+			files[first]++
 		}
 	}
 	return files
 }
 
-// linksInto reports whether a file was cached through a symlink to something within an origin URI.
-func (n *Node) linksInto(e *catalog.Entry, uri string) bool {
-	if e.Info().Target == "" {
-		return false
+// A purgeIndex gives the position of the first purge that has a URI and a scope.
+type purgeIndex map[string]map[lake.Scope]int
+
+// first returns the position of the first purge that covers a file, or the largest int.
+func (x purgeIndex) first(uri string, scope lake.Scope) int {
+	first := math.MaxInt
+	for folder := range outward(uri) {
+		if scopes := x[folder]; scopes != nil {
+			for outer := range outward(scope) {
+				if i, ok := scopes[outer]; ok {
+					first = min(first, i)
+				}
+			}
+		}
 	}
-	for m := range n.allMounts() {
-		if lake.Path(e.URI).Within(lake.Path(m.URI)) && lake.Path(m.FileURI(e.Info().Target)).Within(lake.Path(uri)) {
+	return first
+}
+
+// names reports whether a file is within the URI of any purge.
+func (x purgeIndex) names(uri string) bool {
+	for folder := range outward(uri) {
+		if x[folder] != nil {
 			return true
 		}
 	}
 	return false
+}
+
+// outward yields all that a name is within: itself, each folder above it, and the empty name.
+func outward[Name ~string](name Name) iter.Seq[Name] {
+	return func(yield func(Name) bool) {
+		for yield(name) && name != "" {
+			name = name[:max(strings.LastIndexByte(string(name), '/'), 0)]
+		}
+	}
+}
+
+// linkTargets yields the origin URIs that a file may have, if it was cached through a symlink.
+func (n *Node) linkTargets(e *catalog.Entry) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		target := e.Info().Target
+		if target == "" {
+			return
+		}
+		for m := range n.allMounts() {
+			if lake.Path(e.URI).Within(lake.Path(m.URI)) && !yield(m.FileURI(target)) {
+				return
+			}
+		}
+	}
 }
 
 // SetBypass makes reads neither use nor keep pages while it is on, for as long as the node can't

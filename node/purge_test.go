@@ -1,11 +1,13 @@
 package node_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/node"
 )
 
 func TestPurgeRemovesWhatWasCachedThroughASymlink(t *testing.T) {
@@ -17,4 +19,22 @@ func TestPurgeRemovesWhatWasCachedThroughASymlink(t *testing.T) {
 	equal(t, "files under another path", must(m.Purge("lake/tab", "")), 0)
 	equal(t, "files under the link's target", must(m.Purge("lake/table", "")), 1)
 	m.expect(t, at("lake/latest/f"), w.write("table/f", page), lake.MissCold)
+}
+
+func TestPurgesInOnePassCountEachFileForTheFirstThatCoversIt(t *testing.T) {
+	w := newWorld(t)
+	files := map[string][]byte{}
+	for _, key := range []string{"db/a/1", "db/a/2", "db/ab/1", "db/b/1", "db/c/1"} {
+		files[key] = w.write(key, page)
+	}
+	m := w.start("a")
+	for key, data := range files {
+		m.expect(t, at(lake.Path("lake/"+key)), data, lake.MissCold)
+	}
+	root := must(w.mounts.Get("lake")).URI
+	got := m.PurgeAll([]node.Purge{
+		{URI: root + "/db/a/1"}, {URI: root + "/db/a"}, {URI: root + "/db/a/1"}, {Scope: "lake/db/b"}, {URI: root + "/db/c", Scope: "lake/db/a"},
+	})
+	equal(t, "files by purge", fmt.Sprint(got), "[1 1 0 1 0]")
+	equal(t, "files left", m.Status().Files, 2)
 }

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/membership"
 	"github.com/lakecache/lakecache/node"
+	"github.com/lakecache/lakecache/origin"
 	"github.com/lakecache/lakecache/policy"
 )
 
@@ -28,6 +30,9 @@ Examples:
 type cacheNode struct {
 	*Process
 	flags    *NodeFlags
+	args     []string
+	values   map[string]any // the flags again, by name
+	origins  *origins
 	node     *node.Node
 	settings *settings
 	hot      *upkeep.Hot
@@ -35,8 +40,8 @@ type cacheNode struct {
 
 // NewNode reads cachenode's arguments, opens its cache and binds its addresses.
 func NewNode(ctx context.Context, args []string, stdout, logs io.Writer) (*Process, error) {
-	flags := new(NodeFlags)
-	if _, err := cli.Parse(flags, "cachenode", args, stdout, kong.Description(nodeHelp)); err != nil {
+	flags, values, err := parseNodeFlags(args, stdout)
+	if err != nil {
 		return nil, err
 	}
 	addresses := map[string]string{"http": flags.HTTP, "grpc": flags.GRPC, "gossip": flags.Gossip, "admin": flags.Admin}
@@ -44,8 +49,20 @@ func NewNode(ctx context.Context, args []string, stdout, logs io.Writer) (*Proce
 		addresses["webhdfs"] = flags.WebHDFS
 	}
 	return newProcess(&flags.Common, logs, addresses, func(p *Process) error {
-		return (&cacheNode{Process: p, flags: flags}).build(ctx)
+		return (&cacheNode{Process: p, flags: flags, args: args, values: values}).build(ctx)
 	})
+}
+
+func parseNodeFlags(args []string, stdout io.Writer) (flags *NodeFlags, byName map[string]any, err error) {
+	flags, byName = new(NodeFlags), map[string]any{}
+	parsed, err := cli.Parse(flags, "cachenode", args, stdout, kong.Description(nodeHelp))
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, flag := range parsed.Flags() {
+		byName[flag.Name] = flag.Target.Interface()
+	}
+	return flags, byName, nil
 }
 
 func (c *cacheNode) build(ctx context.Context) error {
@@ -55,7 +72,7 @@ func (c *cacheNode) build(ctx context.Context) error {
 	if err := c.openCache(ctx); err != nil {
 		return err
 	}
-	self := membership.Member{ID: c.node.ID(), Weight: c.flags.Weight, Host: c.flags.Host, Settings: c.settings.hash}
+	self := membership.Member{ID: c.node.ID(), Weight: c.flags.Weight, Host: c.flags.Host, Settings: c.settings.hash()}
 	grpc, admin, err := c.listenRPC(c.flags.GRPC, "admin", c.flags.Admin)
 	if err != nil {
 		return err
@@ -71,7 +88,8 @@ func (c *cacheNode) build(ctx context.Context) error {
 		return err
 	}
 	c.addServices()
-	return nil
+	c.warnOfOpenMounts()
+	return c.followConfig(context.WithoutCancel(ctx))
 }
 
 func (c *cacheNode) openCache(ctx context.Context) error {
@@ -100,8 +118,10 @@ func (c *cacheNode) openCache(ctx context.Context) error {
 	if f.MinFree != nil {
 		config.MinFreeBytes = int64(*f.MinFree)
 	}
-	if config.Origins, err = c.openOrigins(ctx, f, mounts); err != nil {
-		return err
+	c.origins = &origins{flags: f, log: c.log}
+	c.closers = append(c.closers, c.origins.close)
+	if err := c.origins.change(ctx, mounts, func(opened map[string]origin.Origin) error { config.Origins = opened; return nil }); err != nil {
+		return fmt.Errorf("--mount: %w", err)
 	}
 	err = c.watch("policy", []string{f.Policy}, func(files [][]byte) error {
 		rules, err := policy.Parse(f.Policy, files[0])

@@ -2,9 +2,13 @@ package daemon
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"log/slog"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
 
-	"github.com/lakecache/lakecache/internal/cli"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin"
 	"github.com/lakecache/lakecache/origin/hdfs"
@@ -12,45 +16,93 @@ import (
 	"github.com/lakecache/lakecache/origin/s3"
 )
 
-func parseMounts(specs []string) (lake.Mounts, error) {
-	if len(specs) == 0 {
-		return lake.Mounts{}, cli.Usagef("nothing to cache: give --mount NAME=URI, such as --mount lake=hdfs://namenode:8020/warehouse")
-	}
-	mounts := make([]lake.Mount, len(specs))
-	for i, spec := range specs {
-		var err error
-		if mounts[i], err = lake.ParseMount(spec); err != nil {
-			return lake.Mounts{}, cli.Usagef("--mount: %w", err)
-		}
-	}
-	set, err := lake.NewMounts(mounts...)
-	if err != nil {
-		return lake.Mounts{}, cli.Usagef("--mount: %w", err)
-	}
-	return set, nil
+// The origin of a mount that has changed or gone stays open for the requests that began with it: for
+// retiredFor, unless maxRetired newer ones push it out.
+const (
+	retiredFor = time.Hour
+	maxRetired = 1024
+)
+
+// origins opens and closes the mounts' origins. It is not safe for concurrent use.
+type origins struct {
+	flags *NodeFlags
+	log   *slog.Logger
+
+	mounts  lake.Mounts
+	byName  map[string]origin.Origin
+	retired []func() error // each closes an origin, once; oldest first
 }
 
-// openOrigins makes an origin for each mount, and contacts none: a node starts while they are down.
-func (p *Process) openOrigins(ctx context.Context, flags *NodeFlags, mounts lake.Mounts) (map[string]origin.Origin, error) {
-	origins := map[string]origin.Origin{}
+// change gives use an origin for each mount, and keeps them unless it fails. A mount that is as it was
+// keeps its origin. None is contacted, so a node starts while they are down.
+func (o *origins) change(ctx context.Context, mounts lake.Mounts, use func(map[string]origin.Origin) error) (err error) {
+	next := map[string]origin.Origin{}
 	for m := range mounts.All() {
-		var o origin.Origin
-		var err error
-		switch scheme, _, _ := m.Root(); scheme {
-		case "hdfs":
-			o, err = hdfs.New(m, hdfs.Config{
-				ConfDir: flags.HadoopConfDir, User: flags.HDFSUser, Keytab: flags.HDFSKeytab, Principal: flags.HDFSPrincipal, Log: p.log,
-			})
-		case "s3":
-			o, err = s3.New(ctx, m)
-		default:
-			o, err = local.New(m)
+		if slices.ContainsFunc(slices.Collect(o.mounts.All()), func(old *lake.Mount) bool { return reflect.DeepEqual(old, m) }) {
+			next[m.Name] = o.byName[m.Name]
+			continue
 		}
-		if err != nil {
-			return nil, fmt.Errorf("--mount: %w", err)
+		var opened origin.Origin
+		if opened, err = o.open(ctx, m); err != nil {
+			break
 		}
-		origins[m.Name] = o
-		p.closers = append(p.closers, o.Close)
+		next[m.Name] = opened
 	}
-	return origins, nil
+	if err == nil {
+		err = use(next)
+	}
+	if err != nil {
+		for name, unused := range next {
+			if unused != o.byName[name] {
+				err = errors.Join(err, unused.Close())
+			}
+		}
+		return err
+	}
+	for name, old := range o.byName {
+		if old != next[name] {
+			o.retire(old)
+		}
+	}
+	o.mounts, o.byName = mounts, next
+	return nil
+}
+
+func (o *origins) open(ctx context.Context, m *lake.Mount) (origin.Origin, error) {
+	switch scheme, _, _ := m.Root(); {
+	case scheme == "hdfs":
+		f := o.flags
+		return hdfs.New(m, hdfs.Config{ConfDir: f.HadoopConfDir, User: f.HDFSUser, Keytab: f.HDFSKeytab, Principal: f.HDFSPrincipal, Log: o.log})
+	case scheme != "s3":
+		return local.New(m)
+	case m.IsWildcard():
+		store, err := s3.New(ctx, m)
+		return bucketOrigin{store}, err
+	default:
+		return s3.New(ctx, m)
+	}
+}
+
+// A bucketOrigin is an S3 origin as a node.BucketOrigin.
+type bucketOrigin struct{ *s3.Origin }
+
+func (b bucketOrigin) Bucket(m *lake.Mount) origin.Origin { return b.Origin.Bucket(m) }
+
+func (o *origins) retire(old origin.Origin) {
+	closeOnce := sync.OnceValue(old.Close)
+	time.AfterFunc(retiredFor, func() { _ = closeOnce() }) // close reports the error
+	if o.retired = append(o.retired, closeOnce); len(o.retired) > maxRetired {
+		_ = o.retired[0]() // nothing can be done about it
+		o.retired = slices.Delete(o.retired, 0, 1)
+	}
+}
+
+func (o *origins) close() (err error) {
+	for _, closeOnce := range o.retired {
+		err = errors.Join(err, closeOnce())
+	}
+	for _, current := range o.byName {
+		err = errors.Join(err, current.Close())
+	}
+	return err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -49,6 +50,7 @@ type Process struct {
 
 	listeners []*listener
 	watches   []*watch
+	hangups   chan os.Signal
 	tasks     []func(context.Context) error // run until the listeners have drained
 	closers   []func() error                // called in reverse, after the tasks
 
@@ -59,6 +61,7 @@ type Process struct {
 func newProcess(flags *Common, logs io.Writer, addresses map[string]string, build func(*Process) error) (*Process, error) {
 	p := &Process{flags: flags, log: newLogger(flags, logs), registry: prometheus.NewRegistry()}
 	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	p.catchHangups()
 	err := flags.check(addresses)
 	if err == nil {
 		err = p.loadTrust()

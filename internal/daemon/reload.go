@@ -3,7 +3,10 @@ package daemon
 import (
 	"bytes"
 	"context"
+	"os"
+	"os/signal"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -87,17 +90,34 @@ func (w *watch) poll() (changed bool, err error) {
 	return true, w.try()
 }
 
+// reload applies the files as they are, also if they are as they were: what they name may have changed.
+func (w *watch) reload() (changed bool, err error) {
+	w.seen = w.read()
+	return true, w.try()
+}
+
+// catchHangups makes SIGHUP reload the files, and not end the process.
+func (p *Process) catchHangups() {
+	p.hangups = make(chan os.Signal, 1)
+	signal.Notify(p.hangups, syscall.SIGHUP)
+	p.closers = append(p.closers, func() error { signal.Stop(p.hangups); return nil })
+}
+
 func (p *Process) watchFiles(ctx context.Context) error {
 	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
 	for {
+		look := (*watch).poll
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
+		case <-p.hangups:
+			look = (*watch).reload
+			p.log.Info("reloading at SIGHUP", "files", len(p.watches))
 		}
 		for _, w := range p.watches {
-			if changed, err := w.poll(); err != nil {
+			if changed, err := look(w); err != nil {
 				p.log.Error("keeping the previous "+w.flag, "error", err)
 			} else if changed {
 				p.log.Info("reloaded "+w.flag, "file", w.names[0])

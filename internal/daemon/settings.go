@@ -17,8 +17,8 @@ import (
 // bytes, but may hold a page twice or notice a change at different times.
 type settings struct {
 	fixed  map[string]string // by flag name
-	hash   uint64            // of fixed, for the gossip
-	policy atomic.Uint64     // a hash of the policy file, or 0 for none
+	mounts atomic.Pointer[lake.Mounts]
+	policy atomic.Uint64 // a hash of the policy file, or 0 for none
 }
 
 func newSettings(flags *NodeFlags, mounts lake.Mounts) *settings {
@@ -36,12 +36,24 @@ func newSettings(flags *NodeFlags, mounts lake.Mounts) *settings {
 	if len(flags.Immutable) > 0 {
 		s.fixed["immutable"] = strings.Join(flags.Immutable, " ")
 	}
-	for m := range mounts.All() {
-		s.fixed["mount "+m.Name] = describeMount(m)
-	}
-	sorted, _ := json.Marshal(s.fixed) // a map of strings always encodes
-	s.hash = xxhash.Sum64(sorted)
+	s.setMounts(mounts)
 	return s
+}
+
+func (s *settings) setMounts(mounts lake.Mounts) { s.mounts.Store(&mounts) }
+
+// gossiped returns the flags and the mounts.
+func (s *settings) gossiped() map[string]string {
+	byName := maps.Clone(s.fixed)
+	for m := range s.mounts.Load().All() {
+		byName["mount "+m.Name] = describeMount(m)
+	}
+	return byName
+}
+
+func (s *settings) hash() uint64 {
+	sorted, _ := json.Marshal(s.gossiped()) // a map of strings always encodes
+	return xxhash.Sum64(sorted)
 }
 
 // describeMount leaves out the endpoint and the credentials, which each node may have its own of.
@@ -73,7 +85,7 @@ func describeMount(m *lake.Mount) string {
 func (s *settings) setPolicy(file []byte) { s.policy.Store(xxhash.Sum64(file)) }
 
 func (s *settings) all() map[string]string {
-	all := maps.Clone(s.fixed)
+	all := s.gossiped()
 	all["policy"] = "none"
 	if hash := s.policy.Load(); hash != 0 {
 		all["policy"] = fmt.Sprintf("file with hash %016x", hash)

@@ -18,7 +18,7 @@ import (
 const (
 	// mountAskers is how many nodes with the same settings are asked, in case some are down.
 	mountAskers = 3
-	// mountRetry is how long settings that no node could tell are left before asking again.
+	// mountRetry is the pause between questions about the same settings.
 	mountRetry = 5 * time.Second
 )
 
@@ -34,6 +34,9 @@ type Mounts struct {
 type learned struct {
 	mounts []*api.Mount // nil if no node answered
 	at     time.Time
+	// settled says that a second answer has come. The first may be from a node whose mounts had just
+	// changed, ahead of the hash in its gossip.
+	settled bool
 }
 
 // Get returns the mounts of the live nodes, with only their names, URIs and scope patterns. If
@@ -56,8 +59,12 @@ func (m *Mounts) Get(ctx context.Context) (lake.Mounts, error) {
 	maps.DeleteFunc(m.known, func(hash uint64, _ learned) bool { return alike[hash] == nil })
 	var mounts []lake.Mount
 	for _, hash := range hashes {
-		if l := m.known[hash]; l.mounts == nil && time.Since(l.at) >= mountRetry {
-			m.known[hash] = learned{m.ask(ctx, alike[hash]), time.Now()}
+		if l := m.known[hash]; !l.settled && time.Since(l.at) >= mountRetry {
+			if told := m.ask(ctx, alike[hash]); told != nil {
+				l.mounts, l.settled = told, l.mounts != nil
+			}
+			l.at = time.Now()
+			m.known[hash] = l
 		}
 		for _, mount := range m.known[hash].mounts {
 			if !slices.ContainsFunc(mounts, func(other lake.Mount) bool { return other.Name == mount.GetName() }) {

@@ -131,8 +131,12 @@ func (p *Purges) merge(offer *api.PurgeLog) {
 			p.env.Log.Warn("dropped the whole cache, having missed more purges than the log keeps", "files", files)
 		}
 	}
-	for _, purge := range fresh {
-		p.mu.files[idOf(purge.GetMark())] = int64(p.node.PurgeURI(purge.GetUri(), lake.Scope(purge.GetScope())))
+	purges := make([]node.Purge, len(fresh))
+	for i, purge := range fresh {
+		purges[i] = node.Purge{URI: purge.GetUri(), Scope: lake.Scope(purge.GetScope())}
+	}
+	for i, files := range p.node.PurgeAll(purges) {
+		p.mu.files[idOf(fresh[i].GetMark())] = int64(files)
 	}
 	if len(p.mu.files) > 2*purgesKept {
 		kept := marks{}

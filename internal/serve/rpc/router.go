@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/lakecache/lakecache/api"
+	"github.com/lakecache/lakecache/internal/auth"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/membership"
 	"github.com/lakecache/lakecache/ring"
@@ -40,13 +42,30 @@ func (r *Router) Cluster(ctx context.Context, _ *api.ClusterRequest) (*api.Clust
 		return response, nil
 	}
 	if mounts, err := r.Mounts(ctx); err == nil {
-		for m := range mounts.All() {
+		for _, m := range r.withOwnBuckets(ctx, mounts) {
 			if r.Listable == nil || r.Listable(ctx, m.Path("")) {
 				response.Mounts = append(response.Mounts, &api.Mount{Name: m.Name, Uri: m.URI, ScopePattern: m.ScopePattern})
 			}
 		}
 	}
 	return response, nil
+}
+
+// withOwnBuckets returns the mounts, and those that wildcards have for the caller's prefixes: a key for a
+// few buckets doesn't see the wildcard.
+func (r *Router) withOwnBuckets(ctx context.Context, mounts lake.Mounts) []*lake.Mount {
+	all := slices.Collect(mounts.All())
+	if r.Listable == nil || !slices.ContainsFunc(all, (*lake.Mount).IsWildcard) {
+		return all
+	}
+	caller := callerOf(ctx)
+	for _, prefix := range slices.Concat(caller.Prefixes(auth.Read), caller.Prefixes(auth.Write)) {
+		m, err := mounts.Get(prefix.Mount())
+		if err == nil && !slices.ContainsFunc(all, func(other *lake.Mount) bool { return other.Name == m.Name }) {
+			all = append(all, m)
+		}
+	}
+	return all
 }
 
 // Place assigns splits to nodes by soft affinity. One bad split fails the request.

@@ -1,0 +1,91 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+
+	"github.com/lakecache/lakecache/internal/cli"
+	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/membership"
+	"github.com/lakecache/lakecache/origin"
+)
+
+func parseMounts(specs []string) (lake.Mounts, error) {
+	if len(specs) == 0 {
+		return lake.Mounts{}, cli.Usagef("nothing to cache: give --mount NAME=URI, such as --mount lake=hdfs://namenode:8020/warehouse")
+	}
+	mounts := make([]lake.Mount, len(specs))
+	for i, spec := range specs {
+		var err error
+		if mounts[i], err = lake.ParseMount(spec); err != nil {
+			return lake.Mounts{}, cli.Usagef("--mount: %w", err)
+		}
+	}
+	set, err := lake.NewMounts(mounts...)
+	if err != nil {
+		return lake.Mounts{}, cli.Usagef("--mount: %w", err)
+	}
+	return set, nil
+}
+
+// followConfig has the node take its mounts from the config file again whenever that changes.
+func (c *cacheNode) followConfig(ctx context.Context) error {
+	// A pipe, as in --config <(...), can be read only once.
+	if info, err := os.Stat(c.flags.Config); err != nil || !info.Mode().IsRegular() {
+		return nil //nolint:nilerr // there is no file to follow
+	}
+	return c.watch("config", []string{c.flags.Config}, func([][]byte) error { return c.reloadMounts(ctx) })
+}
+
+// reloadMounts reads the arguments again, so that flags and variables still outrank the file.
+func (c *cacheNode) reloadMounts(ctx context.Context) error {
+	flags, values, err := parseNodeFlags(c.args, io.Discard)
+	if err != nil {
+		return err
+	}
+	mounts, err := parseMounts(flags.Mount)
+	if err != nil {
+		return err
+	}
+	for _, name := range c.flags.WebHDFSMount {
+		if _, err := mounts.Get(name); err != nil && c.flags.WebHDFS != "" && slices.Contains(flags.WebHDFSMount, name) {
+			return fmt.Errorf("--webhdfs-mount: %w", err)
+		}
+	}
+	if !reflect.DeepEqual(mounts, c.node.Mounts()) {
+		if err := c.setMounts(ctx, mounts); err != nil {
+			return err
+		}
+	}
+
+	maps.DeleteFunc(values, func(name string, value any) bool { return name == "mount" || reflect.DeepEqual(value, c.values[name]) })
+	if len(values) > 0 {
+		c.log.Warn("only mounts change while the node runs; restart it for the rest", "changed", slices.Sorted(maps.Keys(values)))
+	}
+	return nil
+}
+
+func (c *cacheNode) setMounts(ctx context.Context, mounts lake.Mounts) error {
+	err := c.origins.change(ctx, mounts, func(origins map[string]origin.Origin) error { return c.node.SetMounts(mounts, origins) })
+	if err != nil {
+		return err
+	}
+	c.settings.setMounts(mounts)
+	c.gossip.SetSettings(c.settings.hash(), membership.WritesUnsaid)
+	c.warnOfOpenMounts()
+	return nil
+}
+
+// warnOfOpenMounts names the mounts whose origin's permissions a caller can get round.
+func (c *cacheNode) warnOfOpenMounts() {
+	for m := range c.node.Mounts().All() {
+		if m.AuthorizeAtOrigin && (c.flags.Keys == "" || c.flags.SecretFile == "") {
+			c.log.Warn("authorize=origin guards only the S3 API; without --keys and --secret-file, anyone can read the mount in other ways", "mount", m.Name)
+		}
+	}
+}
