@@ -11,8 +11,8 @@ import (
 	"github.com/lakecache/lakecache/node/internal/traffic"
 )
 
-// queuePatience is how long a question that can't share the running stat waits for it to end, so as
-// to share the next one with others.
+// queuePatience is how old a running stat must be before a question that can't share it starts another.
+// Until then it waits, so as to share the next one with others.
 const queuePatience = 50 * time.Millisecond
 
 // A Way finds the current version of one path. It also says how long before the call that version
@@ -98,7 +98,7 @@ func (t *Table) Check(ctx context.Context, q *Question) (*File, error) {
 		r := route{q.Era, q.Ways[min(try, len(q.Ways)-1)], q.detached}
 		st, ok := t.join(q.Path, usable, false, r)
 		if !ok {
-			if err := await.Within(ctx, st.done, q.Watcher, queuePatience); err != nil {
+			if err := await.Within(ctx, st.done, q.Watcher, queuePatience-st.Age()); err != nil {
 				return nil, err
 			}
 			st, _ = t.join(q.Path, usable, true, r)

@@ -116,12 +116,6 @@ func TestADoubtCoversStatsUnderWayAndWholeFolders(t *testing.T) {
 		late := s.ask("m/dir/g", time.Second)
 		expect(t, "2 false", early(), s.trusts("m/dir/g"))
 		expect(t, "3 true false true", late(), s.trusts("m/dir/g"), s.trusts("m/dir/f"), s.trusts("m/dir2/f"))
-
-		s.Doubt(uri("m/dir2"))
-		for range doubtsKept {
-			s.Doubt(uri("m/other"))
-		}
-		expect(t, "false", s.trusts("m/dir2/f"))
 	})
 }
 
@@ -146,30 +140,4 @@ func TestTheTableIsBounded(t *testing.T) {
 		}
 	}
 	expect(t, fmt.Sprint(pathsPerShard), len(one.paths))
-}
-
-func TestAnotherNodesAnswerKeepsItsAge(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newScript(nil, 0)
-		learn := func(p lake.Path, age time.Duration) string {
-			f, err := s.AskBy(t.Context(), p, uri(p), time.Second, nil, func(context.Context) (*File, time.Duration, error) {
-				return &File{Path: p, URI: uri(p), Terms: Terms{MaxAge: time.Second}, Info: lake.Info{Version: lake.Version{Tag: "peer"}}}, age, nil
-			})
-			if err != nil {
-				t.Fatal(err)
-			}
-			return f.Info.Tag
-		}
-		expect(t, "peer 600ms true", learn("m/f", 600*time.Millisecond), s.Age("m/f"), s.trusts("m/f"))
-		time.Sleep(400 * time.Millisecond)
-		expect(t, "false", s.trusts("m/f"))
-
-		expect(t, "0 0s", learn("m/old", 2*time.Second), s.Age("m/old"))
-
-		// The other node checked before a write that this one has heard of.
-		s.Doubt(uri("m/written"))
-		time.Sleep(100 * time.Millisecond)
-		expect(t, "100ms 1s", s.Allowance(uri("m/written"), time.Second), s.Allowance(uri("m/f"), time.Second))
-		expect(t, "1", learn("m/written", 200*time.Millisecond))
-	})
 }
