@@ -141,6 +141,7 @@ func (l *load) print() {
 	table.Flush()
 	tally := l.query.Tally()
 	fmt.Printf("\nGo client: %.1f%% hits, %d failovers\n\n", 100-100*float64(tally.OriginBytes())/float64(tally.Delivered()), l.query.Failovers())
+	l.ledger.print(l.world)
 }
 
 func TestAHealedPartition(t *testing.T) {

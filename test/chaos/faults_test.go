@@ -35,6 +35,7 @@ var kinds = []kind{
 	{"partition of one node", "nftables counted drops", 1, partition},
 	{"partition of two nodes", "nftables counted drops", 2, partition},
 	{"overwritten origin file", "a read gave the new version", 0, overwrite},
+	{"S3 origin down", "it refused a request", 0, breakOrigin},
 	{"damaged pages", "the node counted damage", 1, damage},
 	{"full disk", "ENOSPC, and the node saw no free space", 1, fillDisk},
 	{"drain and put back", "it reported drained, and went unready", 1, drain},

@@ -138,6 +138,7 @@ type load struct {
 	client             *client.Client
 	query              client.Query
 	goScore, httpScore score
+	ledger             ledger
 	stop               func()
 }
 
@@ -161,6 +162,7 @@ func startLoad(w *world, seed uint64, readsPerSecond int) *load {
 			}
 		})
 	}
+	l.useBucket(ctx, &readers, seed)
 	l.stop = sync.OnceFunc(func() {
 		cancel()
 		readers.Wait()
@@ -201,14 +203,8 @@ func (l *load) readOverHTTP(r *read, m *machine) {
 	if outages%2 == 1 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := m.whileUp(outages)
 	defer cancel()
-	go func() { // a connection to an address that is no more would hang
-		for ctx.Err() == nil && m.outages.Load() == outages {
-			time.Sleep(200 * time.Millisecond)
-		}
-		cancel()
-	}()
 	r.err = l.get(ctx, r, m)
 	l.httpScore.judge(l.world.t, r, m.outages.Load() != outages)
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/child"
 	"github.com/lakecache/lakecache/test/cluster"
+	"github.com/lakecache/lakecache/test/minio"
 	"github.com/lakecache/lakecache/test/sandbox"
 )
 
@@ -44,6 +45,7 @@ type world struct {
 	t      *testing.T
 	subnet int
 	lake   *lakeFiles
+	bucket *bucket
 	http   *http.Client
 
 	nodes         []*machine
@@ -71,6 +73,7 @@ func newWorld(t *testing.T, subnet int) *world {
 	w := &world{t: t, subnet: subnet, lake: newLake(t), http: &http.Client{Transport: &http.Transport{IdleConnTimeout: time.Second}}}
 	bridge := fmt.Sprint("bridge", subnet)
 	w.check(run("ip link add %[1]s type bridge; ip addr add %[2]s/24 dev %[1]s; ip link set %[1]s up", bridge, w.address(1)))
+	w.bucket = newBucket(w)
 	add := func(id, program string, host int) *machine {
 		m := &machine{world: w, name: fmt.Sprint(id, "-", subnet), program: cluster.Program(t, program), disk: sandbox.Tmpfs(t, diskBytes), id: id, host: host}
 		m.outages.Store(1)
@@ -118,12 +121,14 @@ func (m *machine) start() error {
 		args = append(args, "--join", w.address(host)+":7072")
 	}
 	if m != w.router {
-		args = append(args, "--admin", ip+":7073", "--id", m.id, "--dir", m.dir(), "--mount", "lake="+w.lake.dir,
+		args = append(args, "--admin", ip+":7073", "--id", m.id, "--dir", m.dir(), "--mount", "lake="+w.lake.dir, "--mount", "tables="+w.bucket.uri,
 			"--capacity=24MiB", "--page-size=64KiB", "--min-free=0", "--verify=always", "--revalidate-after", revalidateAfter.String())
 	}
 	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
 	defer cancel()
-	daemon, err := child.Start(ctx, exec.Command("ip", args...))
+	command := exec.Command("ip", args...)
+	command.Env = append(os.Environ(), minio.Env()...)
+	daemon, err := child.Start(ctx, command)
 	if err != nil {
 		return fmt.Errorf("start %s: %w", m.id, err)
 	}
@@ -131,6 +136,19 @@ func (m *machine) start() error {
 	m.logs = append(m.logs, daemon)
 	m.outages.Add(1)
 	return nil
+}
+
+// whileUp returns a context that ends with the next outage, since a connection to an address that is no
+// more would hang.
+func (m *machine) whileUp(outages int64) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	go func() {
+		for ctx.Err() == nil && m.outages.Load() == outages {
+			time.Sleep(200 * time.Millisecond)
+		}
+		cancel()
+	}()
+	return ctx, cancel
 }
 
 // kill is kill -9. It fails if the daemon had already ended.
