@@ -26,7 +26,8 @@ type engineConfigCommand struct {
 
 func (engineConfigCommand) Help() string {
 	return "It prints the lines to add to each of the engine's files. An engine should call the node on its own machine. " +
-		"Replace MY_KEY_ID and MY_KEY_SECRET with a client key; without keys they can stay." +
+		"Replace MY_KEY_ID and MY_KEY_SECRET with a client key; without keys they can stay. " +
+		"Start the nodes with --immutable-for 1h --stale-if-error 1h, so that a warm query leaves the origin alone." +
 		examples("engine-config trino --host 127.0.0.1", "engine-config spark --node node-7", "engine-config duckdb > init.sql")
 }
 

@@ -100,6 +100,7 @@ func (d *demo) start(ctx context.Context) (err error) {
 		return err
 	}
 	fmt.Fprintln(d.Out, "Cluster: three cachenode processes and a router, which found each other by gossip.")
+	fmt.Fprintln(d.Out, "The nodes run with --immutable-for 1h --stale-if-error 1h.")
 	if d.splits, err = listSplits(ctx, d.client); err != nil {
 		return err
 	}
@@ -111,7 +112,8 @@ func (d *demo) start(ctx context.Context) (err error) {
 func (d *demo) startNode(ctx context.Context) error {
 	id := fmt.Sprint("node-", len(d.nodes)+1)
 	n, err := d.startDaemon(ctx, "cachenode", append(child.Loopback("127.0.0.1", true),
-		"--id", id, "--dir", filepath.Join(d.dir, id), "--capacity", "256MiB", "--min-free", "0", "--mount", "lake="+filepath.Join(d.dir, "lake")))
+		"--id", id, "--dir", filepath.Join(d.dir, id), "--capacity", "256MiB", "--min-free", "0", "--mount", "lake="+filepath.Join(d.dir, "lake"),
+		"--immutable-for", "1h", "--stale-if-error", "1h"))
 	if err == nil {
 		d.nodes = append(d.nodes, n)
 	}

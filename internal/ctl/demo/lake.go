@@ -52,7 +52,9 @@ func generate(root string) (dataLake, error) {
 			if err := os.MkdirAll(folder, 0o755); err != nil {
 				return l, err
 			}
-			if err := os.WriteFile(filepath.Join(folder, fmt.Sprintf("part-%d.parquet", file%filesPerDay)), data.Bytes(), 0o644); err != nil {
+			// Named as Spark names them, which tells the nodes that they are never rewritten.
+			name := fmt.Sprintf("part-%05d-5e0c1d7a-92b4-4f36-8a11-%012x-c000.parquet", file%filesPerDay, file/filesPerDay)
+			if err := os.WriteFile(filepath.Join(folder, name), data.Bytes(), 0o644); err != nil {
 				return l, err
 			}
 			l.files++
