@@ -834,6 +834,8 @@ type CheckResponse struct {
 	Origins       []*OriginTrial `protobuf:"bytes,2,rep,name=origins,proto3" json:"origins,omitempty"`
 	Gossip        *GossipTrial   `protobuf:"bytes,3,opt,name=gossip,proto3" json:"gossip,omitempty"`
 	WebhdfsMounts []string       `protobuf:"bytes,4,rep,name=webhdfs_mounts,json=webhdfsMounts,proto3" json:"webhdfs_mounts,omitempty"`
+	// The sum of the node's last 15 minutes. It comes only with trials.
+	Recent        *Tally `protobuf:"bytes,5,opt,name=recent,proto3" json:"recent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -892,6 +894,13 @@ func (x *CheckResponse) GetGossip() *GossipTrial {
 func (x *CheckResponse) GetWebhdfsMounts() []string {
 	if x != nil {
 		return x.WebhdfsMounts
+	}
+	return nil
+}
+
+func (x *CheckResponse) GetRecent() *Tally {
+	if x != nil {
+		return x.Recent
 	}
 	return nil
 }
@@ -1027,7 +1036,7 @@ var File_api_overview_proto protoreflect.FileDescriptor
 
 const file_api_overview_proto_rawDesc = "" +
 	"\n" +
-	"\x12api/overview.proto\x12\flakecache.v1\x1a\x0fapi/admin.proto\"\x11\n" +
+	"\x12api/overview.proto\x12\flakecache.v1\x1a\x0fapi/admin.proto\x1a\x0eapi/read.proto\"\x11\n" +
 	"\x0fOverviewRequest\"\xf1\x01\n" +
 	"\x10OverviewResponse\x120\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x1a.lakecache.v1.NodeOverviewR\x05nodes\x12.\n" +
@@ -1082,12 +1091,13 @@ const file_api_overview_proto_rawDesc = "" +
 	"\amembers\x18\x04 \x03(\tR\amembers\x12\x16\n" +
 	"\x06remedy\x18\x05 \x01(\tR\x06remedy\"&\n" +
 	"\fCheckRequest\x12\x16\n" +
-	"\x06trials\x18\x01 \x01(\bR\x06trials\"\xd4\x01\n" +
+	"\x06trials\x18\x01 \x01(\bR\x06trials\"\x81\x02\n" +
 	"\rCheckResponse\x124\n" +
 	"\x06status\x18\x01 \x01(\v2\x1c.lakecache.v1.StatusResponseR\x06status\x123\n" +
 	"\aorigins\x18\x02 \x03(\v2\x19.lakecache.v1.OriginTrialR\aorigins\x121\n" +
 	"\x06gossip\x18\x03 \x01(\v2\x19.lakecache.v1.GossipTrialR\x06gossip\x12%\n" +
-	"\x0ewebhdfs_mounts\x18\x04 \x03(\tR\rwebhdfsMounts\"a\n" +
+	"\x0ewebhdfs_mounts\x18\x04 \x03(\tR\rwebhdfsMounts\x12+\n" +
+	"\x06recent\x18\x05 \x01(\v2\x13.lakecache.v1.TallyR\x06recent\"a\n" +
 	"\vOriginTrial\x12\x14\n" +
 	"\x05mount\x18\x01 \x01(\tR\x05mount\x12\x1d\n" +
 	"\n" +
@@ -1149,6 +1159,7 @@ var file_api_overview_proto_goTypes = []any{
 	(*OriginTrial)(nil),      // 13: lakecache.v1.OriginTrial
 	(*GossipTrial)(nil),      // 14: lakecache.v1.GossipTrial
 	(*StatusResponse)(nil),   // 15: lakecache.v1.StatusResponse
+	(*Tally)(nil),            // 16: lakecache.v1.Tally
 }
 var file_api_overview_proto_depIdxs = []int32{
 	5,  // 0: lakecache.v1.OverviewResponse.nodes:type_name -> lakecache.v1.NodeOverview
@@ -1163,17 +1174,18 @@ var file_api_overview_proto_depIdxs = []int32{
 	15, // 9: lakecache.v1.CheckResponse.status:type_name -> lakecache.v1.StatusResponse
 	13, // 10: lakecache.v1.CheckResponse.origins:type_name -> lakecache.v1.OriginTrial
 	14, // 11: lakecache.v1.CheckResponse.gossip:type_name -> lakecache.v1.GossipTrial
-	2,  // 12: lakecache.v1.Overview.Overview:input_type -> lakecache.v1.OverviewRequest
-	8,  // 13: lakecache.v1.Overview.Doctor:input_type -> lakecache.v1.DoctorRequest
-	11, // 14: lakecache.v1.Checkup.Check:input_type -> lakecache.v1.CheckRequest
-	3,  // 15: lakecache.v1.Overview.Overview:output_type -> lakecache.v1.OverviewResponse
-	9,  // 16: lakecache.v1.Overview.Doctor:output_type -> lakecache.v1.DoctorResponse
-	12, // 17: lakecache.v1.Checkup.Check:output_type -> lakecache.v1.CheckResponse
-	15, // [15:18] is the sub-list for method output_type
-	12, // [12:15] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	16, // 12: lakecache.v1.CheckResponse.recent:type_name -> lakecache.v1.Tally
+	2,  // 13: lakecache.v1.Overview.Overview:input_type -> lakecache.v1.OverviewRequest
+	8,  // 14: lakecache.v1.Overview.Doctor:input_type -> lakecache.v1.DoctorRequest
+	11, // 15: lakecache.v1.Checkup.Check:input_type -> lakecache.v1.CheckRequest
+	3,  // 16: lakecache.v1.Overview.Overview:output_type -> lakecache.v1.OverviewResponse
+	9,  // 17: lakecache.v1.Overview.Doctor:output_type -> lakecache.v1.DoctorResponse
+	12, // 18: lakecache.v1.Checkup.Check:output_type -> lakecache.v1.CheckResponse
+	16, // [16:19] is the sub-list for method output_type
+	13, // [13:16] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_api_overview_proto_init() }
@@ -1182,6 +1194,7 @@ func file_api_overview_proto_init() {
 		return
 	}
 	file_api_admin_proto_init()
+	file_api_read_proto_init()
 	file_api_overview_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

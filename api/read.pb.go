@@ -568,10 +568,18 @@ type Tally struct {
 	// What was really read from the origin on these reads' behalf.
 	OriginFetchedBytes int64 `protobuf:"varint,5,opt,name=origin_fetched_bytes,json=originFetchedBytes,proto3" json:"origin_fetched_bytes,omitempty"`
 	// origin_bytes by reason: cold, evicted, new_version, filtered, expired, damaged, disk_unavailable.
-	MissBytes     map[string]int64     `protobuf:"bytes,6,rep,name=miss_bytes,json=missBytes,proto3" json:"miss_bytes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	Elapsed       *durationpb.Duration `protobuf:"bytes,7,opt,name=elapsed,proto3" json:"elapsed,omitempty"`
-	PeerTime      *durationpb.Duration `protobuf:"bytes,8,opt,name=peer_time,json=peerTime,proto3" json:"peer_time,omitempty"`
-	OriginTime    *durationpb.Duration `protobuf:"bytes,9,opt,name=origin_time,json=originTime,proto3" json:"origin_time,omitempty"`
+	MissBytes map[string]int64     `protobuf:"bytes,6,rep,name=miss_bytes,json=missBytes,proto3" json:"miss_bytes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Elapsed   *durationpb.Duration `protobuf:"bytes,7,opt,name=elapsed,proto3" json:"elapsed,omitempty"`
+	PeerTime  *durationpb.Duration `protobuf:"bytes,8,opt,name=peer_time,json=peerTime,proto3" json:"peer_time,omitempty"`
+	// Waiting for the origin, here or at another node.
+	OriginTime *durationpb.Duration `protobuf:"bytes,9,opt,name=origin_time,json=originTime,proto3" json:"origin_time,omitempty"`
+	// The part of origin_time that went on version checks.
+	CheckTime *durationpb.Duration `protobuf:"bytes,10,opt,name=check_time,json=checkTime,proto3" json:"check_time,omitempty"`
+	// The clients' requests, and those sent to the origin for them, by kind: get, head, list, write.
+	ClientRequests map[string]int64 `protobuf:"bytes,11,rep,name=client_requests,json=clientRequests,proto3" json:"client_requests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	OriginRequests map[string]int64 `protobuf:"bytes,12,rep,name=origin_requests,json=originRequests,proto3" json:"origin_requests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Answers given without a version check, because the origin was failing.
+	StaleAnswers  int64 `protobuf:"varint,13,opt,name=stale_answers,json=staleAnswers,proto3" json:"stale_answers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -667,6 +675,34 @@ func (x *Tally) GetOriginTime() *durationpb.Duration {
 		return x.OriginTime
 	}
 	return nil
+}
+
+func (x *Tally) GetCheckTime() *durationpb.Duration {
+	if x != nil {
+		return x.CheckTime
+	}
+	return nil
+}
+
+func (x *Tally) GetClientRequests() map[string]int64 {
+	if x != nil {
+		return x.ClientRequests
+	}
+	return nil
+}
+
+func (x *Tally) GetOriginRequests() map[string]int64 {
+	if x != nil {
+		return x.OriginRequests
+	}
+	return nil
+}
+
+func (x *Tally) GetStaleAnswers() int64 {
+	if x != nil {
+		return x.StaleAnswers
+	}
+	return 0
 }
 
 type ListRequest struct {
@@ -792,7 +828,7 @@ const file_api_read_proto_rawDesc = "" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12,\n" +
 	"\x06source\x18\x02 \x01(\x0e2\x14.lakecache.v1.SourceR\x06source\x12*\n" +
 	"\x04info\x18\x03 \x01(\v2\x16.lakecache.v1.FileInfoR\x04info\x12)\n" +
-	"\x05tally\x18\x04 \x01(\v2\x13.lakecache.v1.TallyR\x05tally\"\xdc\x03\n" +
+	"\x05tally\x18\x04 \x01(\v2\x13.lakecache.v1.TallyR\x05tally\"\xe5\x06\n" +
 	"\x05Tally\x12\x14\n" +
 	"\x05reads\x18\x01 \x01(\x03R\x05reads\x12\x1f\n" +
 	"\vcache_bytes\x18\x02 \x01(\x03R\n" +
@@ -806,8 +842,20 @@ const file_api_read_proto_rawDesc = "" +
 	"\aelapsed\x18\a \x01(\v2\x19.google.protobuf.DurationR\aelapsed\x126\n" +
 	"\tpeer_time\x18\b \x01(\v2\x19.google.protobuf.DurationR\bpeerTime\x12:\n" +
 	"\vorigin_time\x18\t \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"originTime\x1a<\n" +
+	"originTime\x128\n" +
+	"\n" +
+	"check_time\x18\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\tcheckTime\x12P\n" +
+	"\x0fclient_requests\x18\v \x03(\v2'.lakecache.v1.Tally.ClientRequestsEntryR\x0eclientRequests\x12P\n" +
+	"\x0forigin_requests\x18\f \x03(\v2'.lakecache.v1.Tally.OriginRequestsEntryR\x0eoriginRequests\x12#\n" +
+	"\rstale_answers\x18\r \x01(\x03R\fstaleAnswers\x1a<\n" +
 	"\x0eMissBytesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1aA\n" +
+	"\x13ClientRequestsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1aA\n" +
+	"\x13OriginRequestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"!\n" +
 	"\vListRequest\x12\x12\n" +
@@ -847,7 +895,7 @@ func file_api_read_proto_rawDescGZIP() []byte {
 }
 
 var file_api_read_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_api_read_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_api_read_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_api_read_proto_goTypes = []any{
 	(Purpose)(0),                  // 0: lakecache.v1.Purpose
 	(Source)(0),                   // 1: lakecache.v1.Source
@@ -861,11 +909,13 @@ var file_api_read_proto_goTypes = []any{
 	(*ListRequest)(nil),           // 9: lakecache.v1.ListRequest
 	(*ListResponse)(nil),          // 10: lakecache.v1.ListResponse
 	nil,                           // 11: lakecache.v1.Tally.MissBytesEntry
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
+	nil,                           // 12: lakecache.v1.Tally.ClientRequestsEntry
+	nil,                           // 13: lakecache.v1.Tally.OriginRequestsEntry
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
 }
 var file_api_read_proto_depIdxs = []int32{
-	12, // 0: lakecache.v1.Version.mod_time:type_name -> google.protobuf.Timestamp
+	14, // 0: lakecache.v1.Version.mod_time:type_name -> google.protobuf.Timestamp
 	2,  // 1: lakecache.v1.ReadContext.version:type_name -> lakecache.v1.Version
 	2,  // 2: lakecache.v1.FileInfo.version:type_name -> lakecache.v1.Version
 	3,  // 3: lakecache.v1.StatRequest.context:type_name -> lakecache.v1.ReadContext
@@ -875,21 +925,24 @@ var file_api_read_proto_depIdxs = []int32{
 	4,  // 7: lakecache.v1.ReadResponse.info:type_name -> lakecache.v1.FileInfo
 	8,  // 8: lakecache.v1.ReadResponse.tally:type_name -> lakecache.v1.Tally
 	11, // 9: lakecache.v1.Tally.miss_bytes:type_name -> lakecache.v1.Tally.MissBytesEntry
-	13, // 10: lakecache.v1.Tally.elapsed:type_name -> google.protobuf.Duration
-	13, // 11: lakecache.v1.Tally.peer_time:type_name -> google.protobuf.Duration
-	13, // 12: lakecache.v1.Tally.origin_time:type_name -> google.protobuf.Duration
-	4,  // 13: lakecache.v1.ListResponse.entries:type_name -> lakecache.v1.FileInfo
-	5,  // 14: lakecache.v1.Reader.Stat:input_type -> lakecache.v1.StatRequest
-	6,  // 15: lakecache.v1.Reader.Read:input_type -> lakecache.v1.ReadRequest
-	9,  // 16: lakecache.v1.Reader.List:input_type -> lakecache.v1.ListRequest
-	4,  // 17: lakecache.v1.Reader.Stat:output_type -> lakecache.v1.FileInfo
-	7,  // 18: lakecache.v1.Reader.Read:output_type -> lakecache.v1.ReadResponse
-	10, // 19: lakecache.v1.Reader.List:output_type -> lakecache.v1.ListResponse
-	17, // [17:20] is the sub-list for method output_type
-	14, // [14:17] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	15, // 10: lakecache.v1.Tally.elapsed:type_name -> google.protobuf.Duration
+	15, // 11: lakecache.v1.Tally.peer_time:type_name -> google.protobuf.Duration
+	15, // 12: lakecache.v1.Tally.origin_time:type_name -> google.protobuf.Duration
+	15, // 13: lakecache.v1.Tally.check_time:type_name -> google.protobuf.Duration
+	12, // 14: lakecache.v1.Tally.client_requests:type_name -> lakecache.v1.Tally.ClientRequestsEntry
+	13, // 15: lakecache.v1.Tally.origin_requests:type_name -> lakecache.v1.Tally.OriginRequestsEntry
+	4,  // 16: lakecache.v1.ListResponse.entries:type_name -> lakecache.v1.FileInfo
+	5,  // 17: lakecache.v1.Reader.Stat:input_type -> lakecache.v1.StatRequest
+	6,  // 18: lakecache.v1.Reader.Read:input_type -> lakecache.v1.ReadRequest
+	9,  // 19: lakecache.v1.Reader.List:input_type -> lakecache.v1.ListRequest
+	4,  // 20: lakecache.v1.Reader.Stat:output_type -> lakecache.v1.FileInfo
+	7,  // 21: lakecache.v1.Reader.Read:output_type -> lakecache.v1.ReadResponse
+	10, // 22: lakecache.v1.Reader.List:output_type -> lakecache.v1.ListResponse
+	20, // [20:23] is the sub-list for method output_type
+	17, // [17:20] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_api_read_proto_init() }
@@ -904,7 +957,7 @@ func file_api_read_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_read_proto_rawDesc), len(file_api_read_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -18,6 +18,9 @@ type Request struct {
 	Fresh bool
 	// Head says that the caller wants the file's description, and none of its bytes.
 	Head bool
+	// Immutable says that the caller's table format never rewrites the file, so that its version may be
+	// trusted for the mount's immutable_for, or else an hour.
+	Immutable bool
 	// End is where the caller means to stop reading, if it knows. A file last seen shorter than
 	// that may have grown, so the node asks the origin.
 	End int64

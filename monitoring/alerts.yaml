@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: "Reads on {{ $labels.job }} fail at the origin or time out. Run cachectl doctor."
 
+      - alert: LakecacheServingStale
+        expr: sum by (job) (rate(lakecache_stale_answers_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} serves stale files because an origin is failing. Run cachectl doctor."
+
       - alert: LakecacheNodeLost
         expr: max by (job) (lakecache_lost_nodes) > 0
         for: 2m

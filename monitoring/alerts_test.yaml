@@ -154,3 +154,15 @@ tests:
           - exp_labels: {severity: warning, job: lake}
             exp_annotations:
               summary: "lake hits 25%. cachectl top gives the reasons, and cachectl advise a policy."
+
+  - interval: 1m
+    input_series:
+      - {series: 'lakecache_stale_answers_total{job="lake", instance="a"}', values: 0x20 1+5x20}
+    alert_rule_test:
+      - {alertname: LakecacheServingStale, eval_time: 25m}
+      - alertname: LakecacheServingStale
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lake}
+            exp_annotations:
+              summary: "lake serves stale files because an origin is failing. Run cachectl doctor."

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"strings"
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
@@ -34,7 +35,7 @@ func (n *Node) CountPassed(r lake.Request, kind lake.Call) {
 }
 
 // recordCall counts a request that reads no bytes. One that found nothing doesn't show that its table
-// exists.
+// exists, and nor does a listing of a folder above the tables.
 func (n *Node) recordCall(m *mount, r *lake.Request, p lake.Path, tally lake.Tally, foundNothing bool) {
 	scope, err := lake.ParseScope(string(r.Scope))
 	if r.Scope == "" || err != nil {
@@ -42,6 +43,6 @@ func (n *Node) recordCall(m *mount, r *lake.Request, p lake.Path, tally lake.Tal
 	}
 	n.stats.Record(&stats.Read{
 		Path: p, Table: scope.Table(), QueryID: r.QueryID[:min(len(r.QueryID), lake.MaxQueryIDBytes)], Client: r.Client,
-		Ended: time.Now(), Tally: tally, Failed: foundNothing,
+		Ended: time.Now(), Tally: tally, Failed: foundNothing || tally.ClientCalls[lake.CallList] > 0 && strings.Count(string(scope.Table()), "/") < 2,
 	})
 }

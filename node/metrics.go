@@ -7,6 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node/internal/stats"
 	"github.com/lakecache/lakecache/pagestore"
 )
@@ -18,15 +19,15 @@ type collector struct{ node *Node }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	// A name that ends in _total is a counter. A label, if any, is a name and a value.
+	// A name that ends in _total is a counter. Each label is a name and a value.
 	emit := func(name, help string, value int64, label ...string) {
 		kind := prometheus.GaugeValue
 		if strings.HasSuffix(name, "_total") {
 			kind = prometheus.CounterValue
 		}
-		var labels prometheus.Labels
-		if len(label) > 0 {
-			labels = prometheus.Labels{label[0]: strings.ToValidUTF8(label[1], "?")}
+		labels := prometheus.Labels{}
+		for pair := range slices.Chunk(label, 2) {
+			labels[pair[0]] = strings.ToValidUTF8(pair[1], "?")
 		}
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("lakecache_"+name, help, nil, labels), kind, float64(value))
 	}
@@ -56,6 +57,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		emit("origin_fetched_bytes_total", "Bytes really read from an origin.", m.gate.FetchedBytes.Load(), "mount", name)
 		emit("origin_reads_total", "Read requests sent to an origin, without hedges.", m.gate.Reads.Load(), "mount", name)
 		emit("origin_hedges_total", "Slow origin reads that were sent a second time.", m.gate.Hedges.Load(), "mount", name)
+		for kind, sent := range m.traffic.sent.Calls() {
+			emit("origin_requests_total", "Requests sent to an origin, by kind.", sent, "mount", m.Name, "kind", lake.Call(kind).String())
+		}
 		emit("origin_stats_total", "Stats sent to an origin.", m.gate.Stats.Load(), "mount", name)
 	}
 

@@ -22,6 +22,10 @@ func Tally(t lake.Tally) *api.Tally {
 		Elapsed:            duration(t.Elapsed),
 		PeerTime:           duration(t.PeerTime),
 		OriginTime:         duration(t.OriginTime),
+		CheckTime:          duration(t.CheckTime),
+		ClientRequests:     calls(t.ClientCalls),
+		OriginRequests:     calls(t.OriginCalls),
+		StaleAnswers:       t.Stale,
 	}
 	if m.OriginBytes != 0 {
 		m.MissBytes = make(map[string]int64)
@@ -43,6 +47,12 @@ func ParseTally(m *api.Tally) lake.Tally {
 		Elapsed:      m.GetElapsed().AsDuration(),
 		PeerTime:     m.GetPeerTime().AsDuration(),
 		OriginTime:   m.GetOriginTime().AsDuration(),
+		CheckTime:    m.GetCheckTime().AsDuration(),
+		Stale:        m.GetStaleAnswers(),
+	}
+	for kind := range t.ClientCalls {
+		name := lake.Call(kind).String()
+		t.ClientCalls[kind], t.OriginCalls[kind] = m.GetClientRequests()[name], m.GetOriginRequests()[name]
 	}
 	t.Bytes[lake.FromCache], t.Bytes[lake.FromPeer] = m.GetCacheBytes(), m.GetPeerBytes()
 	for source := lake.MissCold; source < lake.Sources; source++ {
@@ -84,6 +94,18 @@ func Info(p lake.Path, info *lake.Info) *api.FileInfo {
 		Folder:      info.Mode.IsDir(),
 		Permissions: uint32(info.Mode.Perm()),
 	}
+}
+
+func calls(c lake.Calls) (byKind map[string]int64) {
+	for kind, n := range c {
+		if n != 0 {
+			if byKind == nil {
+				byKind = map[string]int64{}
+			}
+			byKind[lake.Call(kind).String()] = n
+		}
+	}
+	return byKind
 }
 
 func duration(d time.Duration) *durationpb.Duration {

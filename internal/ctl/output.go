@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -115,6 +116,17 @@ func percent(part, whole int64) string {
 		return "-"
 	}
 	return fmt.Sprintf("%.1f%%", 100*float64(part)/float64(whole))
+}
+
+// byKind lists requests by kind, as in "33 GET, 2 LIST".
+func byKind(c lake.Calls) string {
+	var kinds []string
+	for kind, n := range c {
+		if n > 0 {
+			kinds = append(kinds, fmt.Sprint(n, " ", strings.ToUpper(lake.Call(kind).String())))
+		}
+	}
+	return cmp.Or(strings.Join(kinds, ", "), "none")
 }
 
 func hitRate(t lake.Tally) string { return percent(t.CacheBytes()+t.PeerBytes(), t.Delivered()) }

@@ -74,7 +74,7 @@ func (c *queryCommand) Run(ctx context.Context, g *Globals) error {
 
 func drawQuery(p page, f *api.Figures) {
 	t := wire.ParseTally(f.GetTally())
-	if t.Reads == 0 {
+	if t == (lake.Tally{}) {
 		p.linef("No node that answered has a read of query %s.", f.GetName())
 		return
 	}
@@ -83,6 +83,13 @@ func drawQuery(p page, f *api.Figures) {
 	p.row("reads", fmt.Sprintf("%d, of which %d failed, from %s to %s", t.Reads, f.GetErrors(), moment(f.GetFirst().AsTime()), moment(f.GetLast().AsTime())))
 	p.row("served", fmt.Sprintf("%v at a hit rate of %s, with %v fetched from the origin", lake.Size(t.Delivered()), hitRate(t), lake.Size(t.FetchedBytes)))
 	p.row("time", fmt.Sprintf("%v over all reads, with %v on the origin and %v on other nodes", rounded(t.Elapsed), rounded(t.OriginTime), rounded(t.PeerTime)))
+	if t.CheckTime > 0 {
+		p.row("", fmt.Sprintf("%v of the time on the origin went on version checks", rounded(t.CheckTime)))
+	}
+	p.row("requests", fmt.Sprintf("%s from the client; %s to the origin", byKind(t.ClientCalls), byKind(t.OriginCalls)))
+	if t.Stale > 0 {
+		p.row("stale", fmt.Sprintf("%d of the answers, because the origin was failing", t.Stale))
+	}
 	p.row()
 	p.row("SOURCE", "BYTES", "SHARE", "MEANING")
 	for _, source := range sourcesOf(t) {

@@ -3,9 +3,11 @@ package ctl
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -23,21 +25,34 @@ type tablesCommand struct {
 
 func (tablesCommand) Help() string {
 	return "A quota applies on each node: QUOTA is the sum over the nodes, and FULLEST is how much of its own the fullest node uses. " +
-		"A database or schema has a row if it has a quota. SERVED, HIT RATE and FETCHED cover the window." +
+		"A database or schema has a row if it has a quota. The columns from SERVED on cover the window." +
 		examples("tables", "tables lake/sales --window 15m")
 }
 
 // A tableRow is what the cluster holds of a scope, and what it has lately served of it.
 type tableRow struct {
-	Scope              string `json:"scope"`
-	UsedBytes          int64  `json:"usedBytes,string"`
-	QuotaBytes         *int64 `json:"quotaBytes,string,omitempty"`
-	NodeQuotaBytes     *int64 `json:"nodeQuotaBytes,string,omitempty"`
-	FullestNodeBytes   int64  `json:"fullestNodeBytes,string"`
-	Nodes              int32  `json:"nodes"`
-	ServedBytes        int64  `json:"servedBytes,string"`
-	HitBytes           int64  `json:"hitBytes,string"`
-	OriginFetchedBytes int64  `json:"originFetchedBytes,string"`
+	Scope              string   `json:"scope"`
+	UsedBytes          int64    `json:"usedBytes,string"`
+	QuotaBytes         *int64   `json:"quotaBytes,string,omitempty"`
+	NodeQuotaBytes     *int64   `json:"nodeQuotaBytes,string,omitempty"`
+	FullestNodeBytes   int64    `json:"fullestNodeBytes,string"`
+	Nodes              int32    `json:"nodes"`
+	ServedBytes        int64    `json:"servedBytes,string"`
+	HitBytes           int64    `json:"hitBytes,string"`
+	OriginFetchedBytes int64    `json:"originFetchedBytes,string"`
+	ClientRequests     requests `json:"clientRequests"`
+	OriginRequests     requests `json:"originRequests"`
+}
+
+// requests are counts by kind, which print as the JSON routes print them.
+type requests struct{ lake.Calls }
+
+func (r requests) MarshalJSON() ([]byte, error) {
+	counts := map[string]string{}
+	for kind, n := range r.Calls {
+		counts[lake.Call(kind).String()] = strconv.FormatInt(n, 10)
+	}
+	return json.Marshal(counts)
 }
 
 func (c *tablesCommand) Run(ctx context.Context, g *Globals) error {
@@ -71,14 +86,15 @@ func (c *tablesCommand) Run(ctx context.Context, g *Globals) error {
 			p.row("No such table is cached, or has been read lately.")
 			return
 		}
-		p.row("TABLE", "USED", "QUOTA", "FULLEST", "NODES", "SERVED", "HIT RATE", "FETCHED")
+		p.row("TABLE", "USED", "QUOTA", "FULLEST", "NODES", "SERVED", "HIT RATE", "FETCHED", "REQUESTS", "TO ORIGIN")
 		for _, r := range rows {
 			quota, fullest := "-", "-"
 			if r.QuotaBytes != nil && r.NodeQuotaBytes != nil {
 				quota, fullest = lake.Size(*r.QuotaBytes).String(), percent(r.FullestNodeBytes, *r.NodeQuotaBytes)
 			}
 			p.row(r.Scope, lake.Size(r.UsedBytes), quota, fullest, r.Nodes,
-				lake.Size(r.ServedBytes), percent(r.HitBytes, r.ServedBytes), lake.Size(r.OriginFetchedBytes))
+				lake.Size(r.ServedBytes), percent(r.HitBytes, r.ServedBytes), lake.Size(r.OriginFetchedBytes),
+				r.ClientRequests.Total(), byKind(r.OriginRequests.Calls))
 		}
 	})
 }
@@ -107,6 +123,8 @@ func tableRows(scopes []*api.ScopeOverview, traffic []*api.Figures, within lake.
 				row.ServedBytes += tally.Delivered()
 				row.HitBytes += tally.CacheBytes() + tally.PeerBytes()
 				row.OriginFetchedBytes += tally.FetchedBytes
+				row.ClientRequests.Add(tally.ClientCalls)
+				row.OriginRequests.Add(tally.OriginCalls)
 			}
 		}
 	}

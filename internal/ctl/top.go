@@ -82,11 +82,11 @@ func drawFigures(p page, heading string, rows []*api.Figures) {
 		p.row("No recent reads.")
 		return
 	}
-	p.row(heading, "LAST READ", "READS", "ERRORS", "SERVED", "HIT RATE", "FETCHED", "MISSES")
+	p.row(heading, "LAST READ", "READS", "ERRORS", "SERVED", "HIT RATE", "FETCHED", "MISSES", "REQUESTS", "TO ORIGIN")
 	for _, row := range rows {
 		t := wire.ParseTally(row.GetTally())
 		p.row(row.GetName(), moment(row.GetLast().AsTime()), t.Reads, row.GetErrors(),
-			lake.Size(t.Delivered()), hitRate(t), lake.Size(t.FetchedBytes), misses(t))
+			lake.Size(t.Delivered()), hitRate(t), lake.Size(t.FetchedBytes), misses(t), t.ClientCalls.Total(), byKind(t.OriginCalls))
 	}
 }
 
@@ -95,11 +95,11 @@ func drawSlowReads(p page, reads []*api.SlowRead) {
 		p.row("No slow reads.")
 		return
 	}
-	p.row("ENDED", "NODE", "TOOK", "ORIGIN", "PEERS", "OFFSET", "LENGTH", "CLIENT", "QUERY", "PATH", "MISSES")
+	p.row("ENDED", "NODE", "TOOK", "ORIGIN", "PEERS", "OFFSET", "LENGTH", "CLIENT", "QUERY", "PATH", "MISSES", "VERSION CHECK")
 	for _, r := range reads {
 		t := wire.ParseTally(r.GetTally())
 		p.row(moment(r.GetEnded().AsTime()), r.GetNode(), rounded(t.Elapsed), rounded(t.OriginTime), rounded(t.PeerTime),
-			r.GetOffset(), lake.Size(r.GetLength()), r.GetClient(), cmp.Or(r.GetQueryId(), "-"), r.GetPath(), misses(t))
+			r.GetOffset(), lake.Size(r.GetLength()), r.GetClient(), cmp.Or(r.GetQueryId(), "-"), r.GetPath(), misses(t), rounded(t.CheckTime))
 	}
 }
 

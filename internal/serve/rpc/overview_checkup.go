@@ -10,6 +10,7 @@ import (
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin"
+	"github.com/lakecache/lakecache/wire"
 )
 
 const (
@@ -40,6 +41,11 @@ func (c *Checkup) Check(ctx context.Context, request *api.CheckRequest) (*api.Ch
 		return response, nil
 	}
 
+	var recent lake.Tally
+	for _, table := range c.Admin.Node.Tables(maxWindow) {
+		recent.Add(table.Tally)
+	}
+	response.Recent = wire.Tally(recent)
 	response.Origins = make([]*api.OriginTrial, len(status.GetMounts()))
 	var wg sync.WaitGroup
 	defer wg.Wait()

@@ -6,11 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/wire"
 )
 
 const (
@@ -20,6 +22,8 @@ const (
 	lowFreeBytes = 1 << 30
 	// namedIDs is how many members a sentence names before it counts the rest.
 	namedIDs = 5
+	// fewChecks are too few version checks to give advice on.
+	fewChecks = 20
 )
 
 // Doctor implements [api.OverviewServer].
@@ -52,7 +56,7 @@ func (e *examination) diagnose() *api.DoctorResponse {
 		{"nodes", e.nodes, nodes + " up and ready"},
 		{"origins", e.origins, "every mount is within reach of " + nodes},
 		{"gossip", e.gossip, "this router and " + nodes + " see and reach each other"},
-		{"settings", e.settings, "alike on " + nodes},
+		{"settings", func() { e.settings(); e.versionChecks() }, "alike on " + nodes},
 		{"disks", e.disks, "in service, with room for the capacity, on " + nodes},
 	} {
 		e.findings = map[string]*api.Finding{}
@@ -193,6 +197,30 @@ func (e *examination) settings() {
 			}
 		}
 	}
+}
+
+// versionChecks suggests the settings that save version checks, if those are most of the origin's load.
+func (e *examination) versionChecks() {
+	var recent lake.Tally
+	trusting := false
+	for _, check := range e.checks {
+		recent.Add(wire.ParseTally(check.GetRecent()))
+		for name, value := range check.GetStatus().GetSettings() {
+			trusting = trusting || name == "immutable-for" || strings.Contains(value, "immutable_for=")
+		}
+	}
+	checks, all := recent.OriginCalls[lake.CallHead], recent.OriginCalls.Total()
+	if checks <= fewChecks || 2*checks <= all {
+		return
+	}
+	remedy := "Add immutable_for=1h&stale_if_error=1h to the mounts, or --immutable-for 1h --stale-if-error 1h. " +
+		"Table formats' data files then need no check, and cached files outlive an outage of the origin."
+	if trusting {
+		remedy = "cachectl tables shows whose they are. Name files that are never rewritten with immutable=GLOB, " +
+			"on mounts that have immutable_for=1h and stale_if_error=1h."
+	}
+	e.note("checks", warning, fmt.Sprintf("version checks were %d of the origin's %d requests in the last %v minutes, and reads waited %v for them",
+		checks, all, maxWindow.Minutes(), recent.CheckTime.Round(time.Millisecond)), remedy)
 }
 
 func (e *examination) disks() {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/lakecache/lakecache/api"
@@ -58,5 +59,26 @@ func TestDoctorTellsEachFaultOfALargeClusterOnce(t *testing.T) {
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("the problems are %q, want %q", got, want)
+	}
+}
+
+func TestDoctorSuggestsTrustWhenChecksAreMostOfTheOriginsRequests(t *testing.T) {
+	for _, c := range []struct {
+		heads, gets   int64
+		mount, remedy string
+	}{
+		{33, 3, "s3://lake", "immutable_for=1h&stale_if_error=1h"},
+		{33, 3, "s3://lake?immutable_for=1h0m0s", "immutable=GLOB"},
+		{33, 33, "s3://lake", ""},
+		{3, 0, "s3://lake", ""},
+	} {
+		e := examination{findings: map[string]*api.Finding{}, checks: map[string]*api.CheckResponse{"a": {
+			Status: &api.StatusResponse{Settings: map[string]string{"mount lake": c.mount}},
+			Recent: &api.Tally{OriginRequests: map[string]int64{"head": c.heads, "get": c.gets}},
+		}}}
+		e.versionChecks()
+		if got := e.findings["checks"].GetRemedy(); !strings.Contains(got, c.remedy) || (got == "") != (c.remedy == "") {
+			t.Errorf("%+v: the remedy is %q", c, got)
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"google.golang.org/grpc"
@@ -50,17 +51,16 @@ func (r *Reader) list(ctx context.Context, given string) (visible []*api.FileInf
 	if r.Audit != nil {
 		r.Audit(ctx, folder, nil)
 	}
-	mount, origin, err := r.Node.Origin(folder.Mount())
-	if err != nil {
-		return nil, err
+	request := lake.Request{Path: folder}
+	if r.Caller != nil {
+		request.Client, _, _ = r.Caller(ctx)
 	}
-	entries, err := origin.ReadDir(ctx, folder.Key())
+	listing, err := r.Node.ReadDir(ctx, request)
 	if err != nil {
 		return nil, fmt.Errorf("list %q: %w", folder, err)
 	}
-	r.Node.Listed(mount, entries)
-	for _, entry := range entries {
-		p := mount.Path(entry.Key)
+	for _, entry := range listing.Entries {
+		p := lake.Path(folder.Mount() + "/" + entry.Key)
 		leadsTo := targetOf(target+"/"+lake.Path(path.Base(entry.Key)), &entry.Info)
 		// A name that is not text can be neither sent nor opened.
 		if utf8.ValidString(entry.Key) && r.listable(ctx, p) && r.listable(ctx, leadsTo) {
@@ -77,6 +77,10 @@ func (r *Reader) openFolder(ctx context.Context, given string) (folder, target l
 	}
 	if err := r.checkListable(ctx, folder); err != nil {
 		return "", "", err
+	}
+	// S3 has no symlinks, and a stat of a folder would cost it two more requests.
+	if m, err := r.Node.Mounts().Get(folder.Mount()); err == nil && strings.HasPrefix(m.URI, "s3:") {
+		return folder, folder, nil
 	}
 	info, err := r.Node.Stat(ctx, lake.Request{Path: folder, Fresh: true})
 	if err != nil {

@@ -66,7 +66,7 @@ func (s *Stats) Query(ctx context.Context, request *api.QueryRequest) (*api.Quer
 			sum.Add(row)
 		}
 	}
-	if sum.Reads == 0 && len(missing) == 0 {
+	if sum.Tally == (lake.Tally{}) && len(missing) == 0 {
 		return nil, status.Errorf(codes.NotFound, "no recent read had the query ID %q", id)
 	}
 	return &api.QueryResponse{
@@ -145,7 +145,7 @@ func figuresResponse(rows []lake.Figures, missing []string) *api.FiguresResponse
 
 func figuresMessage(f lake.Figures) *api.Figures {
 	m := &api.Figures{Name: validText(f.Name), Client: f.Client, Tally: wire.Tally(f.Tally), Errors: f.Errors}
-	if f.Reads > 0 {
+	if f.Tally != (lake.Tally{}) {
 		m.First, m.Last = timestamppb.New(f.First), timestamppb.New(f.Last)
 	}
 	return m

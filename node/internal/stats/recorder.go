@@ -35,7 +35,8 @@ type Read struct {
 	QueryID, Client string
 	Ended           time.Time
 	Tally           lake.Tally
-	Failed          bool
+	// Failed says of another request that it doesn't show its table to exist.
+	Failed bool
 	// Check is what opening the file cost, which has been recorded already. It is part of the read's time
 	// only in the histogram and the slow log.
 	Check *lake.Tally
@@ -134,8 +135,11 @@ func (r *Recorder) count(read *Read) {
 		one.Errors = one.Reads
 	}
 	r.total.Add(one)
-	r.label(string(read.Table), one.Reads > 0 || !read.Failed).Add(one.Tally)
-	r.tables.use(string(read.Table)).at(read.Ended).Add(one)
+	exists := one.Reads > 0 || !read.Failed
+	r.label(string(read.Table), exists).Add(one.Tally)
+	if exists || r.tables.peek(string(read.Table)) != nil {
+		r.tables.use(string(read.Table)).at(read.Ended).Add(one)
+	}
 	if read.Client != "" {
 		r.clients.use(read.Client).at(read.Ended).Add(one)
 	}

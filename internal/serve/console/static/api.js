@@ -8,7 +8,8 @@
  *
  * @typedef {{cacheBytes: Int64, peerBytes: Int64, originBytes: Int64}} Served
  * @typedef {Served & {reads: Int64, originFetchedBytes: Int64, missBytes: Record<string, Int64>,
- *   elapsed?: Duration, peerTime?: Duration, originTime?: Duration}} Tally
+ *   elapsed?: Duration, peerTime?: Duration, originTime?: Duration, checkTime?: Duration,
+ *   clientRequests: Record<string, Int64>, originRequests: Record<string, Int64>, staleAnswers: Int64}} Tally
  * @typedef {{name: string, client: string, tally: Tally, errors: Int64, last?: string}} Figures
  * @typedef {{node: string, path: string, length: Int64, queryId: string, ended: string, tally: Tally}} SlowRead
  *

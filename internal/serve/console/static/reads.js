@@ -90,6 +90,11 @@ export function slowReadsView(reads) {
   ], reads, "No recent read took as long as the nodes' --slow-read.");
 }
 
+/** @param {Record<string, string>} byKind @returns {string} */
+function requests(byKind) {
+  return Object.entries(byKind).map(([kind, count]) => `${count} ${kind.toUpperCase()}`).join(", ") || "none";
+}
+
 /** @param {Figures} figures @returns {HTMLElement} */
 export function explanation({ name, tally, errors }) {
   const [elapsed, peers, origin] = [tally.elapsed, tally.peerTime, tally.originTime].map(seconds);
@@ -104,6 +109,9 @@ export function explanation({ name, tally, errors }) {
       `Reads: ${tally.reads}, of which ${errors} failed. They took ${duration(elapsed)} in all: ${duration(origin)} waiting for the origin, `,
       `${duration(peers)} reading through peers, and ${duration(Math.max(elapsed - origin - peers, 0))} on disks and sending to the client. `,
       `${bytes(tally.originFetchedBytes)} was fetched from the origin.`),
+    el("p", "",
+      `Requests: ${requests(tally.clientRequests)} from the client, and ${requests(tally.originRequests)} to the origin. `,
+      `Version checks took ${duration(seconds(tally.checkTime))}. Stale answers: ${tally.staleAnswers}.`),
     table("sources", [
       { title: "Source", cell: (s) => s.name },
       { title: "Served", cell: (s) => gauge([[s.tone, s.count / served(tally)]], bytes(s.count)) },
