@@ -7,8 +7,8 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/lakecache/lakecache/internal/partition"
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/policy/internal/partition"
 )
 
 // An Explanation says what a policy does with one scope, and why.

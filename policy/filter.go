@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lakecache/lakecache/internal/partition"
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/policy/internal/partition"
 	"github.com/lakecache/lakecache/policy/shadow"
 )
 

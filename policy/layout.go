@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakecache/lakecache/internal/partition"
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/policy/internal/partition"
 )
 
 // noName stands for a schema or table that a path leaves out, so that a partition stays the fourth level.

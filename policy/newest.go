@@ -5,8 +5,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lakecache/lakecache/internal/partition"
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/policy/internal/partition"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/lakecache/lakecache/internal/partition"
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/policy/internal/partition"
 )
 
 // A table is all that is known of one table.

@@ -29,7 +29,7 @@ func layers() [][]string {
 		{"internal/serve/http1", "internal/auth", "internal/cli", "internal/child", "internal/oci"},
 		{"node", "router", "client"},
 		{"pagestore", "meta", "policy", "origin", "membership", "wire", "digest"},
-		{"ring", "api", "lake", "internal/backlog"},
+		{"ring", "api", "lake", "internal/backlog", "internal/partition"},
 	}
 }
 
@@ -44,7 +44,7 @@ func narrowed() map[string][]string {
 		// The filler is given its source and its store, and knows nothing of the rest of the node.
 		"node/internal/fill":          {"node/internal/await", "pagestore", "origin", "lake"},
 		"pagestore":                   {"lake"},
-		"pagestore/evict":             {},
+		"pagestore/evict":             {"internal/partition"},
 		"pagestore/internal/pagefile": {"lake"},
 		"internal/serve/http1":        {},
 	}
