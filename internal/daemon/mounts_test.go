@@ -112,6 +112,11 @@ func TestABucketAtAnotherEndpointNeverGivesTheOldBytes(t *testing.T) {
 	expect("one", "*=s3://*"+one, "4"+other)
 	expect("", "5"+other)
 	expect("two", "b=s3://b"+two, "6"+other)
+
+	a.stop()
+	s.configure("b=s3://b" + one)
+	a = s.configured("a")
+	expect("one", "b=s3://b"+one)
 }
 
 func TestAReadUnderWayOutlastsItsMount(t *testing.T) {

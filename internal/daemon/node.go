@@ -144,7 +144,7 @@ func (c *cacheNode) openCache(ctx context.Context) error {
 	}
 	c.closers = append(c.closers, c.node.Close)
 	c.tasks = append(c.tasks, c.node.Run)
-	return nil
+	return c.node.SetMounts(mounts, config.Origins)
 }
 
 func (c *cacheNode) addServices() {
