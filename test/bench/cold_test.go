@@ -61,7 +61,7 @@ func wholeFile(t blobs) []read { return []read{{t.file(0), 0, t.content(0)}} }
 
 // BenchmarkColdRead has a plain HTTP client read new files from MinIO.
 func BenchmarkColdRead(b *testing.B) {
-	l := newDistantLake(b)
+	l := newLake(b, distantLink())
 	ways := append([]way{noCache(l.address)}, ourWays(b, lakeURI(l.address))...)
 	r := newReport(b, fmt.Sprintf("One client reads new files, with MinIO %v", l.link))
 	measure := func(b *testing.B, t blobs, reads []read) []cost {

@@ -7,10 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -37,18 +39,22 @@ func forget(b *testing.B, names []string) {
 	}
 }
 
-// deviceBytes returns how much a process has had read from devices.
-func deviceBytes(b *testing.B, pid int) (n int64) {
-	counters, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
-	check(b, err)
-	_, rest, _ := strings.Cut(string(counters), "\nread_bytes:")
-	_, err = fmt.Sscan(rest, &n)
-	check(b, err)
-	return n
+// deviceBytes returns how much processes and all that they have started have had read from devices.
+func deviceBytes(b *testing.B, pids []int) (total int64) {
+	for _, pid := range family(b, pids...) {
+		counters, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
+		check(b, err)
+		_, rest, _ := strings.Cut(string(counters), "\nread_bytes:")
+		var n int64
+		_, err = fmt.Sscan(rest, &n)
+		check(b, err)
+		total += n
+	}
+	return total
 }
 
-// fioReads returns a turn in which fio reads the first MiB of each file once. Its figures are MB/s,
-// and the bytes that came from the device.
+// fioReads returns a turn in which fio reads the first MiB of each file once. Its figures are those of
+// [deviceSet.measure].
 func fioReads(b *testing.B, names []string, flags ...string) func() []float64 {
 	dir := b.TempDir()
 	for i, j := range rand.New(rand.NewPCG(1, 1)).Perm(len(names)) {
@@ -64,7 +70,11 @@ func fioReads(b *testing.B, names []string, flags ...string) func() []float64 {
 		out, err := cmd.CombinedOutput()
 		var report struct {
 			Jobs []struct {
-				Read struct {
+				// The threads' ms together, and the percentages of those that they ran.
+				ThreadTime float64 `json:"job_runtime"`
+				User       float64 `json:"usr_cpu"`
+				System     float64 `json:"sys_cpu"`
+				Read       struct {
 					Bytes   int64 `json:"io_bytes"`
 					Runtime int64
 				}
@@ -73,18 +83,17 @@ func fioReads(b *testing.B, names []string, flags ...string) func() []float64 {
 		if err != nil || json.Unmarshal(out, &report) != nil || report.Jobs[0].Read.Bytes != int64(len(names))<<20 {
 			b.Fatalf("fio didn't read the pages: %v\n%.2000s", err, out)
 		}
-		read, usage := report.Jobs[0].Read, cmd.ProcessState.SysUsage().(*syscall.Rusage)
-		return []float64{megabytesPerSecond(read.Bytes, time.Duration(read.Runtime)*time.Millisecond), float64(usage.Inblock * 512)}
+		job, usage := report.Jobs[0], cmd.ProcessState.SysUsage().(*syscall.Rusage)
+		cpuMicroseconds := job.ThreadTime * 1000 * (job.User + job.System) / 100
+		return []float64{float64(job.Read.Runtime), cpuMicroseconds / float64(len(names)), float64(usage.Inblock * 512)}
 	}
 }
 
-// A deviceSet is a cache folder whose pages are read once each, in a random order.
+// A deviceSet is files whose pages are read once each, in a random order.
 type deviceSet struct {
 	b      *testing.B
 	origin *madeOrigin
-	node   *cluster.Member
 	order  []int
-	names  []string
 }
 
 const deviceFiles = 2 * deviceReaders
@@ -95,35 +104,61 @@ func (s *deviceSet) page(i int) (key string, off int64, want []byte) {
 	return key, off, s.origin.content(key)[off:][:1<<20]
 }
 
-func (s *deviceSet) readOverHTTP() {
-	readAll(s.b, s.node.HTTP, deviceReaders, len(s.order), func(r *reader, i int) error { return r.read(s.page(i)) })
-}
-
-// measure gives the MB/s of reading every page, and a process's device bytes and µs of CPU a page.
-func (s *deviceSet) measure(pid int, readPages func()) []float64 {
-	forget(s.b, s.names)
-	before, cpu, began := deviceBytes(s.b, pid), cpuTime(s.b, pid), time.Now()
+// measure gives the ms of reading every page, a server's µs of CPU a page, and its bytes from the device.
+func (s *deviceSet) measure(of server, readPages func()) []float64 {
+	forget(s.b, slices.Collect(maps.Keys(largeFiles(s.b, of.dirs...))))
+	before, cpu, began := deviceBytes(s.b, of.pids), cpuTime(s.b, of.pids...), time.Now()
 	readPages()
 	return []float64{
-		megabytesPerSecond(int64(len(s.order))<<20, time.Since(began)), float64(deviceBytes(s.b, pid) - before),
-		float64((cpuTime(s.b, pid) - cpu).Microseconds()) / float64(len(s.order)),
+		milliseconds(time.Since(began)), float64((cpuTime(s.b, of.pids...) - cpu).Microseconds()) / float64(len(s.order)),
+		float64(deviceBytes(s.b, of.pids) - before),
 	}
 }
 
-// Each of lakecache's turns starts a node, so that no page is open, and each has its checksums checked.
-func (s *deviceSet) httpTurn() []float64 {
-	s.node.Restart()
-	awaitRestore(s.b, s.node)
-	defer func() { check(s.b, s.node.Stop()) }()
-	defer profile(s.b, s.node, 2)()
-	return s.measure(s.node.PID(), s.readOverHTTP)
+func (s *deviceSet) overHTTP(from server) []float64 {
+	return s.measure(from, func() {
+		readAll(s.b, from.address, deviceReaders, len(s.order), func(r *reader, i int) error { return r.read(s.page(i)) })
+	})
 }
 
-func (s *deviceSet) embeddedTurn() []float64 {
-	n, stop := embed(s.b, s.origin, s.node.Dir, 1<<20)
+// filledCluster returns nodes that hold the files, and aren't running.
+func (s *deviceSet) filledCluster(ids ...string) *cluster.Cluster {
+	c := newFullCluster(s.b, s.origin)
+	for _, id := range ids {
+		c.AddNode(id)
+	}
+	c.Settle()
+	s.origin.fillWith(s.b, asServer(c.Nodes...), s.origin.dataSet(deviceFiles))
+	killAll(c)
+	return c
+}
+
+// killAll leaves no node the time to hand its pages to another.
+func killAll(c *cluster.Cluster) {
+	for _, m := range c.Nodes {
+		m.Kill()
+	}
+}
+
+// clusterTurn starts the nodes for each turn, so that no page is open, and each has its checksums checked.
+func (s *deviceSet) clusterTurn(c *cluster.Cluster) func() []float64 {
+	return func() []float64 {
+		for _, m := range c.Nodes {
+			m.Restart()
+			awaitRestore(s.b, m)
+		}
+		c.Settle()
+		defer killAll(c)
+		defer profile(s.b, c.Nodes[0], 2)()
+		return s.overHTTP(asServer(c.Nodes...))
+	}
+}
+
+func (s *deviceSet) embedded(dir string) []float64 {
+	n, stop := embed(s.b, s.origin, dir, 1<<20)
 	defer stop()
 	cluster.Eventually(s.b, "the node has restored its pages", func() bool { return !n.Status().Restoring })
-	return s.measure(os.Getpid(), func() {
+	return s.measure(server{dirs: []string{dir}, pids: []int{os.Getpid()}}, func() {
 		var readers errgroup.Group
 		for first := range deviceReaders {
 			readers.Go(func() error {
@@ -145,30 +180,35 @@ func (s *deviceSet) embeddedTurn() []float64 {
 	})
 }
 
+// BenchmarkDeviceHit measures hits whose pages are neither open nor in memory.
 func BenchmarkDeviceHit(b *testing.B) {
 	o := newMadeOrigin(b, shrunk(64<<20), new(link))
 	total := deviceFiles * o.fileBytes
-	s := &deviceSet{b: b, origin: o, node: newCluster(b, o.uri()).AddNode("a"), order: rand.New(rand.NewPCG(1, 1)).Perm(int(total >> 20))}
-	s.readOverHTTP()
-	check(b, s.node.Stop())
-	var err error
-	if s.names, err = filepath.Glob(filepath.Join(s.node.Dir, "pages/*/*/*/*")); err != nil || len(s.names) != len(s.order) {
-		b.Fatalf("found %d of %d pages: %v", len(s.names), len(s.order), err)
+	s := &deviceSet{b: b, origin: o, order: rand.New(rand.NewPCG(1, 1)).Perm(int(total >> 20))}
+	one, three := s.filledCluster("a"), s.filledCluster("a", "b", "c")
+	pages := slices.Sorted(maps.Keys(largeFiles(b, filepath.Join(one.Nodes[0].Dir, "pages"))))
+	if len(pages) != len(s.order) {
+		b.Fatalf("found %d of %d pages", len(pages), len(s.order))
 	}
+	nginx := startNginx(b, o.address, nginxOptions{descriptors: fewDescriptors})
+	o.fillWith(b, nginx, o.dataSet(deviceFiles))
 	fetched := o.sentBytes.Load()
 
-	r := takeTurns(s.embeddedTurn, s.httpTurn, fioReads(b, s.names), fioReads(b, s.names, "--direct=1"))
-	for _, contender := range r {
-		if contender[1].median() < 0.98*float64(total) {
-			b.Errorf("only %v of %d bytes came from the device; is TMPDIR on a disk?", contender[1], total)
-		}
-	}
+	r := takeTurns(func() []float64 { return s.overHTTP(nginx) }, s.clusterTurn(one), s.clusterTurn(three),
+		func() []float64 { return s.embedded(one.Nodes[0].Dir) }, fioReads(b, pages), fioReads(b, pages, "--direct=1"))
 	if o.sentBytes.Load() != fetched {
 		b.Error("some reads weren't hits")
 	}
-	t := newTable(b, fmt.Sprintf("%d readers take each page of %v once from the device: MB/s, and CPU per page in µs", deviceReaders, lake.Size(total)),
-		"way", "lakecache", "fio", "fio with O_DIRECT", "÷ fio", "÷ fio with O_DIRECT", "lakecache CPU")
-	for i, way := range []string{"embedded", "HTTP"} {
-		t.row(way, r[i][0], r[2][0], r[3][0], ratio(r[i][0], r[2][0]), ratio(r[i][0], r[3][0]), r[i][2])
+	goals := newTable(b, goalsTitle, "figure", "target", "one node", "three nodes")
+	for i, g := range []goal{{figure: "time ÷ nginx", target: 1.1}, {figure: "CPU ÷ nginx", target: 1.9}} {
+		goals.row(g.figure, g.target, g.target.ratio(r[1][i], r[0][i]), g.target.ratio(r[2][i], r[0][i]))
+	}
+	t := newTable(b, fmt.Sprintf("%d readers take each page of %v once from the device", deviceReaders, lake.Size(total)),
+		"way", "ms", "MB/s", "CPU per page, µs")
+	for i, name := range []string{"nginx", "one node", "three nodes", "an embedded node", "fio", "fio with O_DIRECT"} {
+		t.row(name, r[i][0], figure(float64(total)/1e3/r[i][0].median()), r[i][1])
+		if r[i][2].median() < 0.98*float64(total) {
+			b.Errorf("%s: only %v of %d bytes came from the device; is TMPDIR on a disk?", name, r[i][2], total)
+		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -31,8 +30,6 @@ func duckDB(b *testing.B, s scan, bucket, folder string) query {
 }
 
 func BenchmarkDuckDB(b *testing.B) {
-	l := newDistantLake(b)
-	l.coldCases(b, "DuckDB", sync.OnceValues(func() (engine, []way) {
-		return duckDB, append([]way{noCache(l.address)}, ourWays(b, lakeURI(l.address))...)
-	}))
+	l := newLake(b, distantLink())
+	l.scanCases(b, "DuckDB", l.newSite(b), func() engine { return duckDB })
 }

@@ -40,8 +40,8 @@ const original = "_copy0000"
 
 var copySuffix = regexp.MustCompile(`_copy\d{4}`)
 
-func newDistantLake(b *testing.B) *distantLake {
-	l := &distantLake{link: distantLink(), store: minio.Start(b), copies: map[string]int{}}
+func newLake(b *testing.B, over *link) *distantLake {
+	l := &distantLake{link: over, store: minio.Start(b), copies: map[string]int{}}
 	l.bucket = l.store.MakeBucket(b, "lake")
 	// Neither a changed name nor one of nginx's slices can keep a client's signature.
 	_, err := l.store.Client.PutBucketPolicy(b.Context(), &s3.PutBucketPolicyInput{Bucket: aws.String("lake"), Policy: aws.String(`{

@@ -5,8 +5,10 @@
 package bench
 
 import (
+	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"math"
 	"math/rand/v2"
 	"net"
@@ -74,7 +76,7 @@ func figure(x float64) string {
 }
 
 // ratio compares two medians.
-func ratio(a, b series) string { return fmt.Sprintf("%.2f×", a.median()/b.median()) }
+func ratio(a, b series) string { return noTarget.ratio(a, b) }
 
 // takeTurns runs the contenders one after another, round after round, so that a change in the
 // machine's mood falls on all alike. A turn gives some figures; the result has a series for each,
@@ -102,9 +104,24 @@ func check(b *testing.B, err error) {
 	}
 }
 
+// family returns processes and all that they have started.
+func family(b *testing.B, pids ...int) (all []int) {
+	for _, pid := range pids {
+		all = append(all, pid)
+		children, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/children", pid, pid))
+		check(b, err)
+		for child := range strings.FieldsSeq(string(children)) {
+			pid, err := strconv.Atoi(child)
+			check(b, err)
+			all = append(all, family(b, pid)...)
+		}
+	}
+	return all
+}
+
 // cpuTime returns the user and system time of processes and all that they have started.
 func cpuTime(b *testing.B, pids ...int) (total time.Duration) {
-	for _, pid := range pids {
+	for _, pid := range family(b, pids...) {
 		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 		check(b, err)
 		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
@@ -113,37 +130,48 @@ func cpuTime(b *testing.B, pids ...int) (total time.Duration) {
 			check(b, err)
 			total += time.Duration(ticks) * 10 * time.Millisecond
 		}
-		children, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/children", pid, pid))
-		check(b, err)
-		for child := range strings.FieldsSeq(string(children)) {
-			pid, err := strconv.Atoi(child)
-			check(b, err)
-			total += cpuTime(b, pid)
-		}
 	}
 	return total
 }
 
-// lockInMemory keeps the files under a folder in the kernel's memory until the benchmark ends. Some
+// lockInMemory keeps the files under some folders in the kernel's memory until the benchmark ends. Some
 // virtual machines drop pages that have been idle for a minute, as a contender's are between its turns.
-func lockInMemory(b *testing.B, dir string) {
+func lockInMemory(b *testing.B, dirs ...string) {
 	syscall.Sync() // so that no turn competes with write-back
-	check(b, filepath.Walk(dir, func(name string, info os.FileInfo, err error) error {
-		if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
-			return err
-		}
+	for name, size := range largeFiles(b, dirs...) {
 		f, err := os.Open(name)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		mapped, err := syscall.Mmap(int(f.Fd()), 0, int(info.Size()), syscall.PROT_READ, syscall.MAP_SHARED)
-		if err != nil {
-			return err
-		}
+		check(b, err)
+		mapped, err := syscall.Mmap(int(f.Fd()), 0, int(size), syscall.PROT_READ, syscall.MAP_SHARED)
+		f.Close()
+		check(b, err)
 		b.Cleanup(func() { check(b, syscall.Munmap(mapped)) })
-		return syscall.Mlock(mapped)
-	}))
+		check(b, syscall.Mlock(mapped))
+	}
+}
+
+// largeFiles returns the sizes of the files under some folders that can hold a page of 1 MiB, by name.
+func largeFiles(b *testing.B, dirs ...string) map[string]int64 {
+	sizes := map[string]int64{}
+	walk(b, dirs, func(name string, info os.FileInfo) {
+		if info.Mode().IsRegular() && info.Size() >= 1<<20 {
+			sizes[name] = info.Size()
+		}
+	})
+	return sizes
+}
+
+// walk visits the files and folders under some folders, but for those that go meanwhile.
+func walk(b *testing.B, dirs []string, visit func(name string, info os.FileInfo)) {
+	for _, dir := range dirs {
+		check(b, filepath.Walk(dir, func(name string, info os.FileInfo, err error) error {
+			if err == nil {
+				visit(name, info)
+			} else if name == dir || !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+			return nil
+		}))
+	}
 }
 
 // pin keeps a running process, and what it starts later, on one core.

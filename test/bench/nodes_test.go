@@ -30,7 +30,7 @@ import (
 	"github.com/lakecache/lakecache/test/minio"
 )
 
-var nodeProfiles = flag.String("node-profiles", "", "a folder for CPU profiles of the nodes in WarmHTTPRead, ColdScan, DeviceHit, Scale and Soak")
+var nodeProfiles = flag.String("node-profiles", "", "a folder for CPU profiles of the nodes in WarmHTTPRead, FullNodeHit, ColdScan, DeviceHit, Scale and Soak")
 
 // policyText is in force on every node, and covers all the data.
 const policyText = "rules: [{scope: lake/sales/*, quota: 8GiB, newest_partitions: 7}]"
@@ -51,12 +51,26 @@ func newClusterAs(b *testing.B, mount, uri string, flags ...string) *cluster.Clu
 	return c
 }
 
-// addNode starts a node that has only core 0, as the peers' servers do.
-func addNode(b *testing.B, c *cluster.Cluster, id string, flags ...string) server {
+// A build adds a node to a cluster: [cluster.Cluster.AddNode] or [cluster.Cluster.AddReleasedNode].
+type build func(id string, flags ...string) *cluster.Member
+
+// addPinned starts nodes that have only core 0, as the peers' servers do.
+func addPinned(b *testing.B, c *cluster.Cluster, add build, ids ...string) server {
 	c.Env = append(c.Env, "GOMAXPROCS=1")
-	m := c.AddNode(id, flags...)
-	pin(b, m.PID(), 0)
-	return server{m.HTTP, m.Dir, []int{m.PID()}}
+	for _, id := range ids {
+		pin(b, add(id).PID(), 0)
+	}
+	c.Settle()
+	return asServer(c.Nodes...)
+}
+
+// asServer returns nodes as one contender, whose clients talk to the first.
+func asServer(nodes ...*cluster.Member) server {
+	s := server{address: nodes[0].HTTP}
+	for _, m := range nodes {
+		s.dirs, s.pids = append(s.dirs, m.Dir), append(s.pids, m.PID())
+	}
+	return s
 }
 
 // awaitRestore returns once a node has counted the pages that it found at its start.

@@ -50,6 +50,22 @@ func (o *madeOrigin) content(key string) []byte {
 	return o.random[xxhash.Sum64String(key)%madeWindows:][:o.fileBytes]
 }
 
+// dataSet returns some of the files.
+func (o *madeOrigin) dataSet(files int) dataSet {
+	d := dataSet{fileBytes: o.fileBytes}
+	for i := range files {
+		d.keys = append(d.keys, madeKey(i))
+	}
+	return d
+}
+
+// fillWith has a server cache the whole of some files.
+func (o *madeOrigin) fillWith(b *testing.B, s server, d dataSet) {
+	o.fill(b, s.dirs, func() {
+		readAll(b, s.address, 4, len(d.keys), func(r *reader, i int) error { return r.read(d.keys[i], 0, o.content(d.keys[i])) })
+	})
+}
+
 // ServeHTTP answers HeadObject and GetObject. Unlike [http.ServeContent] it makes no copy, and so takes
 // little CPU from the contenders.
 func (o *madeOrigin) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -11,10 +11,10 @@ import (
 	"testing"
 )
 
-// A server is one contender's HTTP address, its cache folder, and the processes whose CPU time counts for it.
+// A server is one contender's HTTP address, its cache folders, and the processes whose CPU time counts for it.
 type server struct {
 	address string
-	dir     string
+	dirs    []string
 	pids    []int
 }
 
@@ -53,17 +53,18 @@ http {
     location / {
       slice 1m;
       proxy_cache lake; proxy_cache_key $uri$is_args$args$slice_range; proxy_cache_valid 200 206 1d;
+      proxy_ignore_headers Vary;
       proxy_http_version 1.1; proxy_set_header Connection ""; proxy_set_header Range $slice_range;
       proxy_pass http://origin;
     }
   }
 }`, dir, address, origin, me.Username, workers, descriptors, descriptors/2), 0o644))
-	return server{address, dir, []int{serve(b, address, append(command, "-e", "stderr", "-c", config)...)}}
+	return server{address, []string{dir}, []int{serve(b, address, append(command, "-e", "stderr", "-c", config)...)}}
 }
 
 // startVarnish runs Varnish with file storage, on core 0, in front of an HTTP origin.
 func startVarnish(b *testing.B, origin string) server {
 	dir, address := b.TempDir(), freeAddress(b)
-	return server{address, dir, []int{serve(b, address, append(onCore0(), "varnishd", "-F", "-j", "none", "-T", "none", "-n", dir, "-a", address, "-b", origin,
+	return server{address, []string{dir}, []int{serve(b, address, append(onCore0(), "varnishd", "-F", "-j", "none", "-T", "none", "-n", dir, "-a", address, "-b", origin,
 		"-t", "86400", "-s", "file,"+filepath.Join(dir, "storage")+",2G")...)}}
 }

@@ -37,7 +37,7 @@ func (l *distantLake) startPresto(b *testing.B) (engine, []way) {
 }
 
 func BenchmarkPresto(b *testing.B) {
-	l := newDistantLake(b)
+	l := newLake(b, distantLink())
 	start := sync.OnceValues(func() (engine, []way) { return l.startPresto(b) })
 	r := newReport(b, fmt.Sprintf("Presto on new files, with MinIO %v", l.link))
 	for _, s := range []scan{allOfSixteen(), twoOfSixteen(), allOfSmallFiles()} {

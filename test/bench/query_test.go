@@ -65,14 +65,61 @@ func (l *distantLake) coldQueries(b *testing.B, e engine, s scan, ways []way) []
 	return costs
 }
 
-// coldCases runs the cases that DuckDB and Trino share. Start is called only for one that is selected.
-func (l *distantLake) coldCases(b *testing.B, name string, start func() (engine, []way)) {
-	r := newReport(b, fmt.Sprintf("%s on new files, with MinIO %v", name, l.link))
+// warmQueries fills each way's cache, and lets a second pass between its turns, after which a node with
+// the default settings checks versions again.
+func (l *distantLake) warmQueries(b *testing.B, q query, ways []way) []cost {
+	want, _ := q(noCache(l.address))
+	lastRan := map[string]time.Time{}
+	turn := func(w way) time.Duration {
+		defer func() { lastRan[w.name] = time.Now() }()
+		return q.expecting(b, w, want)()
+	}
+	for _, w := range ways {
+		turn(w)
+	}
+	costs := l.compare(b, ways, func(w way) func() time.Duration {
+		time.Sleep(time.Until(lastRan[w.name].Add(1100 * time.Millisecond)))
+		return func() time.Duration { return turn(w) }
+	})
+	for _, c := range costs {
+		if len(c.way.dirs) > 0 && c.gets.median() > 0 {
+			b.Errorf("%s made %v GETs though it was warm", c.way.name, c.gets)
+		}
+	}
+	return costs
+}
+
+// trust is the mount options with which a warm query has no need of the origin. The pattern covers
+// the tables whose files' names don't show that they are never rewritten.
+const trust = "&immutable_for=1h&immutable=sales.db/parquet_*/**&list_for=1h"
+
+// A site is the ways that DuckDB and Trino have to a lake.
+type site struct{ direct, nginx, one, three, trustingOne, trustingThree way }
+
+func (l *distantLake) newSite(b *testing.B) site {
+	nginx, uri := startNginx(b, l.address, nginxOptions{}), lakeURI(l.address)
+	return site{
+		direct: noCache(l.address), nginx: way{name: "nginx", address: nginx.address, bucket: "lake", dirs: nginx.dirs},
+		one: throughNodes(b, "one node", 1, "lake", uri), three: throughNodes(b, "three nodes", 3, "lake", uri),
+		trustingOne:   throughNodes(b, "one node, trusting", 1, "lake", uri+trust),
+		trustingThree: throughNodes(b, "three nodes, trusting", 3, "lake", uri+trust),
+	}
+}
+
+// scanCases runs the cases that DuckDB and Trino share. Start is called only for one that is selected.
+func (l *distantLake) scanCases(b *testing.B, name string, at site, start func() engine) {
+	warm := newReport(b, fmt.Sprintf("%s on cached files, with MinIO %v", name, l.link))
+	cold := newReport(b, fmt.Sprintf("%s on new files, with MinIO %v", name, l.link))
 	for _, s := range []scan{twoOfHundred(), threeOfSixteen(), allOfSixteen()} {
 		b.Run("cold-"+s.name, func(b *testing.B) {
-			e, ways := start()
-			c := l.coldQueries(b, e, s, ways)
-			r.add(b, c, timeBeside(c[0], 1.1), bytesBeside(c[0], s.originBytes), requestsBeside(c[0], 1), diskBeside(c[0], noTarget))
+			c := l.coldQueries(b, start(), s, []way{at.direct, at.one, at.three})
+			cold.add(b, c, timeBeside(c[0], 1.1), bytesBeside(c[0], s.originBytes), requestsBeside(c[0], 1), diskBeside(c[0], noTarget))
+		})
+	}
+	for _, s := range []scan{threeOfSixteen(), allOfSixteen()} {
+		b.Run("warm-"+s.name, func(b *testing.B) {
+			c := l.warmQueries(b, start()(b, s, "lake", l.newCopy(b, s.table)), []way{at.nginx, at.one, at.trustingOne, at.trustingThree})
+			warm.add(b, c, timeBeside(c[0], 1), originRequests(0))
 		})
 	}
 }

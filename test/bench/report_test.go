@@ -10,8 +10,10 @@ import (
 // A report prints what each way cost in a benchmark's cases, and how lakecache stands to the targets.
 type report struct{ costs, goals *table }
 
+const goalsTitle = "Beside the targets, with misses in bold"
+
 func newReport(b *testing.B, title string) report {
-	goals := newTable(b, "Beside the targets, with misses in bold", "case", "figure", "target", "one node", "three nodes")
+	goals := newTable(b, goalsTitle, "case", "figure", "target", "one node", "three nodes")
 	return report{newTable(b, title, "case", "way", "ms", "origin MB", "GET", "HEAD", "LIST", "disk MB"), goals}
 }
 
@@ -44,6 +46,10 @@ func bytesBeside(peer cost, t target) goal {
 
 func requestsBeside(peer cost, t target) goal {
 	return goal{"origin requests ÷ " + peer.way.name, t, func(c cost) float64 { return c.requests.median() / peer.requests.median() }}
+}
+
+func originRequests(t target) goal {
+	return goal{"origin requests", t, func(c cost) float64 { return c.requests.median() }}
 }
 
 // diskBeside takes the cost with no cache, whose origin bytes are the bytes that the client reads.

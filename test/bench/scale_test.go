@@ -4,12 +4,9 @@ package bench
 
 import (
 	"fmt"
-	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lakecache/lakecache/test/cluster"
 )
@@ -23,24 +20,29 @@ type fullNode struct {
 	origin *madeOrigin
 	data   dataSet
 	pages  int64
+	// filledBytes is what the origin had sent once the node was full.
+	filledBytes int64
 }
 
-func newFullNode(b *testing.B, files, pagesPerFile int64) *fullNode {
-	o, dir := newMadeOrigin(b, pagesPerFile*smallPageBytes, new(link)), filepath.Join(b.TempDir(), "cache")
-	f := &fullNode{b: b, origin: o, data: dataSet{fileBytes: o.fileBytes}, pages: files * pagesPerFile}
-	n, stop := embed(b, o, dir, smallPageBytes)
-	var g errgroup.Group
-	g.SetLimit(8)
-	for i := range int(files) {
-		f.data.keys = append(f.data.keys, madeKey(i))
-		g.Go(func() error { return fillFile(b, n, madeKey(i)) })
-	}
-	check(b, g.Wait())
-	stop()
+// newFullNode starts a node of some build, and fills it over HTTP.
+func newFullNode(b *testing.B, of func(*cluster.Cluster) build, files int, pagesPerFile int64) *fullNode {
+	o := newMadeOrigin(b, pagesPerFile*smallPageBytes, new(link))
+	f := &fullNode{b: b, origin: o, data: o.dataSet(files), pages: int64(files) * pagesPerFile}
 	// Among so many files nearly every read would otherwise begin with a stat, and measure that.
-	f.Member = newCluster(b, o.uri(), "--revalidate-after", "never").AddNode("a", "--dir", dir, "--page-size", fmt.Sprint(smallPageBytes))
-	awaitRestore(b, f.Member)
+	f.Member = of(newCluster(b, o.uri(), "--revalidate-after", "never"))("a", "--page-size", fmt.Sprint(smallPageBytes))
+	o.fillWith(b, server{address: f.HTTP}, f.data)
+	check(b, f.Stop())
+	f.filledBytes = o.sentBytes.Load()
 	return f
+}
+
+func thisBuild(c *cluster.Cluster) build  { return c.AddNode }
+func theRelease(c *cluster.Cluster) build { return c.AddReleasedNode }
+
+func (f *fullNode) checkHits() {
+	if f.origin.sentBytes.Load() != f.filledBytes {
+		f.b.Error("some reads weren't hits")
+	}
 }
 
 // restart is a turn. Its figures are the ms from the start of the process to the end of a first read
@@ -80,26 +82,63 @@ func (f *fullNode) readListed() {
 	})
 }
 
-// BenchmarkScale needs 6 GB of disk, and minutes to fill and delete it. The folders stay in the
-// kernel's memory, as at a restart of the process but not of the machine.
-func BenchmarkScale(b *testing.B) {
-	const pagesPerFile = 5
-	files := 100_000 / *shrink
-	// The third node differs from the second only in pages, which tells their cost from that of files.
-	nodes := []*fullNode{newFullNode(b, files, pagesPerFile), newFullNode(b, files/10, pagesPerFile), newFullNode(b, files/10, 1)}
+// BenchmarkRestart compares a restart after kill -9, and the heap, with the release's. The folders stay
+// in the kernel's memory, as at a restart of the process but not of the machine.
+func BenchmarkRestart(b *testing.B) {
+	const pagesPerFile = 10
+	files := int(10_000 / *shrink)
+	// Each build has three nodes. The second has fewer pages than the first, and the third fewer files too.
+	var nodes []*fullNode
+	var turns []func() []float64
+	for _, size := range []struct {
+		files int
+		pages int64
+	}{{files, pagesPerFile}, {files, 1}, {files / 10, 1}} {
+		for _, of := range []func(*cluster.Cluster) build{thisBuild, theRelease} {
+			f := newFullNode(b, of, size.files, size.pages)
+			nodes, turns = append(nodes, f), append(turns, f.restart)
+		}
+	}
 	syscall.Sync()
-	starts := takeTurns(nodes[0].restart, nodes[1].restart, nodes[2].restart)
-	perPage := (starts[1][2].median() - starts[2][2].median()) / float64(nodes[1].pages-nodes[2].pages)
-	perFile := func(large, small float64) string {
-		return figure((large-small)/float64(files-files/10) - pagesPerFile*perPage)
+	r := takeTurns(turns...)
+	var perPage, perFile, perFileRead [2]series
+	for i := range 2 {
+		many, few, fewest := i, i+2, i+4
+		pageBytes := (r[many][2].median() - r[few][2].median()) / float64(nodes[many].pages-nodes[few].pages)
+		fileBytes := func(more, less float64) series { return series{(more-less)/float64(files-files/10) - pageBytes} }
+		nodes[few].readEveryFile()
+		nodes[fewest].readEveryFile()
+		perPage[i], perFile[i] = series{pageBytes}, fileBytes(r[few][2].median(), r[fewest][2].median())
+		perFileRead[i] = fileBytes(nodes[few].heapBytes(), nodes[fewest].heapBytes())
+	}
+	for _, f := range nodes {
+		f.checkHits()
 	}
 
-	var heapsInUse []float64
+	t := newTable(b, fmt.Sprintf("A node with %d pages in %d files, after kill -9", nodes[0].pages, files),
+		"figure", "lakecache", "the release", "÷ the release", "target")
+	row := func(name string, ours, released series, goal target) {
+		t.row(name, ours, released, goal.ratio(ours, released), goal)
+	}
+	row("first read, ms", r[0][0], r[1][0], 1)
+	row("all pages restored, ms", r[0][1], r[1][1], 1)
+	row("heap for a page, bytes", perPage[0], perPage[1], 1)
+	row("heap for a file, bytes", perFile[0], perFile[1], noTarget)
+	row("heap for a file that has been read, bytes", perFileRead[0], perFileRead[1], noTarget)
+}
+
+// BenchmarkScale needs 6 GB of disk, and minutes to fill and delete it.
+func BenchmarkScale(b *testing.B) {
+	const pagesPerFile = 5
+	files := int(100_000 / *shrink)
+	nodes := []*fullNode{newFullNode(b, thisBuild, files, pagesPerFile), newFullNode(b, thisBuild, files/10, pagesPerFile)}
+	syscall.Sync()
+	starts := takeTurns(nodes[0].restart, nodes[1].restart)
+
 	var hitTurns []func() []float64
-	for _, f := range nodes[:2] {
+	for _, f := range nodes {
 		f.readEveryFile()
-		heapsInUse = append(heapsInUse, f.heapBytes())
-		hitTurns = append(hitTurns, randomReads(b, server{f.HTTP, f.Dir, []int{f.PID()}}, f.data, smallPageBytes, nil))
+		hitTurns = append(hitTurns, randomReads(b, asServer(f.Member), f.data, smallPageBytes, nil))
 	}
 	nodes[0].readListed()
 	nodes[1].readListed()
@@ -109,14 +148,10 @@ func BenchmarkScale(b *testing.B) {
 		wait()
 	}
 
-	heap := newTable(b, "Heap between the two sizes, in bytes", "per page", "per file, restored", "per file, once each has been read")
-	heap.row(figure(perPage), perFile(starts[0][2].median(), starts[1][2].median()), perFile(heapsInUse[0], heapsInUse[1]))
 	t := newTable(b, "A full node after kill -9, and its CPU per 4 KiB hit over HTTP",
 		"pages", "files", "first read, ms", "restored, ms", "heap, MB", "hit, µs", "÷ the smaller")
-	for i, f := range nodes[:2] {
+	for i, f := range nodes {
 		t.row(f.pages, len(f.data.keys), starts[i][0], starts[i][1], figure(starts[i][2].median()/1e6), hits[i][0], ratio(hits[i][0], hits[1][0]))
-		if f.origin.sentBytes.Load() != f.pages*smallPageBytes {
-			b.Error("some reads weren't hits")
-		}
+		f.checkHits()
 	}
 }

@@ -81,7 +81,7 @@ func BenchmarkSoak(b *testing.B) {
 	nodes := newCluster(b, c.origin.uri(), "--capacity", "1GiB", "--in-flight", fmt.Sprint(inFlightBytes))
 	nodes.Env = append(nodes.Env, fmt.Sprint("GOMEMLIMIT=", memoryBytes))
 	if *soakApart {
-		addNode(b, nodes, "a")
+		addPinned(b, nodes, nodes.AddNode, "a")
 		pin(b, os.Getpid(), 1)
 	} else {
 		nodes.AddNode("a")

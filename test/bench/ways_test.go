@@ -3,10 +3,8 @@
 package bench
 
 import (
-	"errors"
 	"flag"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -52,18 +50,9 @@ func (w way) identifier() string {
 	return strings.ToLower(strings.NewReplacer(" ", "_", ",", "").Replace(w.name))
 }
 
-// diskBytes returns the size of the blocks that the way's files and folders take.
-func (w way) diskBytes(b *testing.B) (total int64) {
-	for _, dir := range w.dirs {
-		check(b, filepath.Walk(dir, func(_ string, info os.FileInfo, err error) error {
-			if err == nil {
-				total += info.Sys().(*syscall.Stat_t).Blocks * 512
-			} else if !errors.Is(err, fs.ErrNotExist) { // a write under way has renamed it
-				return err
-			}
-			return nil
-		}))
-	}
+// diskBytes returns the size of the blocks that some folders and their files take.
+func diskBytes(b *testing.B, dirs []string) (total int64) {
+	walk(b, dirs, func(_ string, info os.FileInfo) { total += info.Sys().(*syscall.Stat_t).Blocks * 512 })
 	return total
 }
 
@@ -76,11 +65,11 @@ type cost struct {
 
 // add runs one turn, which returns its own time. What a cache goes on to fetch and store counts too.
 func (c *cost) add(b *testing.B, l *link, turn func() time.Duration) {
-	before := l.settle(b, c.way)
+	before := l.settle(b, c.way.dirs)
 	syscall.Sync()
 	exchanges := l.during(func() {
 		c.ms = append(c.ms, milliseconds(turn()))
-		c.diskMB = append(c.diskMB, float64(l.settle(b, c.way)-before)/1e6)
+		c.diskMB = append(c.diskMB, float64(l.settle(b, c.way.dirs)-before)/1e6)
 	})
 	kinds, sentBytes := map[string]float64{}, int64(0)
 	for _, e := range exchanges {
@@ -96,14 +85,26 @@ func (c *cost) add(b *testing.B, l *link, turn func() time.Duration) {
 	}
 }
 
-// settle waits until neither the link nor a way's folders are busy, and returns the size of those.
-func (l *link) settle(b *testing.B, w way) (diskBytes int64) {
+// settle waits until neither the link nor some folders are busy, and returns the size of those.
+func (l *link) settle(b *testing.B, dirs []string) int64 {
 	for sent, disk := int64(-1), int64(-1); ; time.Sleep(4 * originDelay) {
 		sentBefore, diskBefore := sent, disk
-		if sent, disk = l.sentBytes.Load(), w.diskBytes(b); sent == sentBefore && disk == diskBefore && l.underWay.Load() == 0 {
+		if sent, disk = l.sentBytes.Load(), diskBytes(b, dirs); sent == sentBefore && disk == diskBefore && l.underWay.Load() == 0 {
 			return disk
 		}
 	}
+}
+
+// fill repeats some reads until they cost the origin no bytes, and what they stored is on the disk.
+func (l *link) fill(b *testing.B, dirs []string, read func()) {
+	for range 5 {
+		sent := l.sentBytes.Load()
+		read()
+		if l.settle(b, dirs); l.sentBytes.Load() == sent {
+			return
+		}
+	}
+	b.Fatal("the cache doesn't keep what it reads")
 }
 
 // compare gives each way its turns at some work. Prepare does what isn't measured, and returns the turn.

@@ -39,6 +39,14 @@ func (d dataSet) randomRead(i int, readBytes int64) (key string, off int64) {
 	return d.keys[random.IntN(len(d.keys))], random.Int64N(d.fileBytes/readBytes) * readBytes
 }
 
+// randomTurns returns a turn of [randomReads] for each server.
+func randomTurns(b *testing.B, servers []server, d dataSet, readBytes int64) (turns []func() []float64) {
+	for _, s := range servers {
+		turns = append(turns, randomReads(b, s, d, readBytes, nil))
+	}
+	return turns
+}
+
 // randomReads returns a turn of random aligned range reads by wrk, on core 1 with 16 connections.
 // Its figures are the server's CPU time per read and the 99th percentile of latency, both in µs.
 // Prepare, which may be nil, can change each request.
