@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -50,19 +52,36 @@ func (c *Checkup) Check(ctx context.Context, request *api.CheckRequest) (*api.Ch
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for i, mount := range status.GetMounts() {
-		_, o, err := c.Admin.Node.Origin(mount.GetName())
-		if err != nil {
-			return nil, err
-		}
-		wg.Go(func() { response.Origins[i] = tryOrigin(ctx, mount.GetName(), o) })
+		wg.Go(func() { response.Origins[i] = c.tryMount(ctx, mount.GetName()) })
 	}
 	response.Gossip = c.TryGossip()
 	return response, nil
 }
 
-func tryOrigin(ctx context.Context, mount string, o origin.Origin) *api.OriginTrial {
+// tryMount tries a mount's origin, or for a wildcard that of its first bucket.
+func (c *Checkup) tryMount(ctx context.Context, name string) *api.OriginTrial {
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
+	tried := name
+	if strings.Contains(name, "*") {
+		mounts, err := c.Admin.Node.ListMounts(ctx)
+		switch i := slices.IndexFunc(mounts, func(m *lake.Mount) bool { return m.Wildcard == name }); {
+		case i >= 0:
+			tried = mounts[i].Name
+		case err != nil:
+			return &api.OriginTrial{Mount: name, RootError: validText(err.Error())}
+		default:
+			return &api.OriginTrial{Mount: name, ReadError: "no bucket matches it, or the node may not list buckets"}
+		}
+	}
+	_, o, err := c.Admin.Node.Origin(tried)
+	if err != nil {
+		return &api.OriginTrial{Mount: name, RootError: validText(err.Error())}
+	}
+	return tryOrigin(ctx, name, o)
+}
+
+func tryOrigin(ctx context.Context, mount string, o origin.Origin) *api.OriginTrial {
 	describe := func(err error) string {
 		if ctx.Err() != nil {
 			err = fmt.Errorf("no success within %v: %w", trialTimeout, err)
