@@ -199,12 +199,12 @@ func BenchmarkDeviceHit(b *testing.B) {
 	if o.sentBytes.Load() != fetched {
 		b.Error("some reads weren't hits")
 	}
-	goals := newTable(b, goalsTitle, "figure", "target", "one node", "three nodes")
+	title := fmt.Sprintf("%d readers take each page of %v once from the device", deviceReaders, lake.Size(total))
+	goals := newTable(b, title+goalsTitle, "figure", "target", "one node", "three nodes")
 	for i, g := range []goal{{figure: "time ÷ nginx", target: 1.1}, {figure: "CPU ÷ nginx", target: 1.9}} {
 		goals.row(g.figure, g.target, g.target.ratio(r[1][i], r[0][i]), g.target.ratio(r[2][i], r[0][i]))
 	}
-	t := newTable(b, fmt.Sprintf("%d readers take each page of %v once from the device", deviceReaders, lake.Size(total)),
-		"way", "ms", "MB/s", "CPU per page, µs")
+	t := newTable(b, title, "way", "ms", "MB/s", "CPU per page, µs")
 	for i, name := range []string{"nginx", "one node", "three nodes", "an embedded node", "fio", "fio with O_DIRECT"} {
 		t.row(name, r[i][0], figure(float64(total)/1e3/r[i][0].median()), r[i][1])
 		if r[i][2].median() < 0.98*float64(total) {

@@ -66,7 +66,7 @@ func BenchmarkWarmHTTPRead(b *testing.B) {
 	latency := newTable(b, "Their p99 latency in µs", "read", "lakecache", "the release", "nginx", "Varnish")
 	cpu := newTable(b, fmt.Sprintf("Warm HTTP range reads of %v in memory: server CPU per read in µs", d.size()),
 		"read", "lakecache", "the release", "nginx", "Varnish", "÷ nginx", "÷ the release", "target")
-	defer profile(b, ours.Node("a"), 10)() // of the first size
+	defer profile(b, ours.Node("a"), 5)() // of the first size
 	for _, size := range readSizes() {
 		b.Run(sizeName(size), func(b *testing.B) {
 			r := takeTurns(randomTurns(b, servers, d, size)...)

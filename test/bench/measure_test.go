@@ -28,7 +28,7 @@ import (
 
 var (
 	rounds    = flag.Int("rounds", 5, "how many turns each contender gets")
-	roundTime = flag.Duration("round-time", 2*time.Second, "how long a turn lasts, where it isn't a fixed amount of work")
+	roundTime = flag.Duration("round-time", time.Second, "how long a turn lasts, where it isn't a fixed amount of work")
 	shrink    = flag.Int64("shrink", 1, "divide the sizes of the data by this, from 1 to 64")
 )
 

@@ -10,10 +10,11 @@ import (
 // A report prints what each way cost in a benchmark's cases, and how lakecache stands to the targets.
 type report struct{ costs, goals *table }
 
-const goalsTitle = "Beside the targets, with misses in bold"
+// goalsTitle goes after a benchmark's own.
+const goalsTitle = ": beside the targets, with misses in bold"
 
 func newReport(b *testing.B, title string) report {
-	goals := newTable(b, goalsTitle, "case", "figure", "target", "one node", "three nodes")
+	goals := newTable(b, title+goalsTitle, "case", "figure", "target", "one node", "three nodes")
 	return report{newTable(b, title, "case", "way", "ms", "origin MB", "GET", "HEAD", "LIST", "disk MB"), goals}
 }
 

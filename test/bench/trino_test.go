@@ -15,7 +15,7 @@ import (
 	"github.com/lakecache/lakecache/test/minio"
 )
 
-var warmUpTime = flag.Duration("warm-up", 45*time.Second, "how long Trino and Presto run queries before any is timed")
+var warmUpTime = flag.Duration("warm-up", 30*time.Second, "how long Trino and Presto run queries before any is timed")
 
 // A jvmEngine is Trino or Presto, with a Hive catalog for each way. The catalogs share their tables.
 type jvmEngine struct{ *trino.Server }
@@ -40,7 +40,7 @@ func (e jvmEngine) query(b *testing.B, selection, prefix, table string) query {
 	}
 }
 
-// warmUp gives the JIT compiler its work, by every way alike: Trino loads a connector's classes again for each catalog.
+// warmUp gives the JIT compiler its work, with as many scans by each way as by any other.
 func (l *distantLake) warmUp(b *testing.B, e engine, ways []way, scans ...scan) {
 	for i, began := 0, time.Now(); time.Since(began) < *warmUpTime; i++ {
 		for _, w := range ways {

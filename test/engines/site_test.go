@@ -122,7 +122,7 @@ func (s *site) newTrap(t *testing.T, id string) string {
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Range") != "" && !strings.Contains(r.URL.Path, "/metadata/") {
+		if r.Method == http.MethodGet && !r.URL.Query().Has("list-type") && !strings.Contains(r.URL.Path, "/metadata/") {
 			if spring := trap.Swap(nil); spring != nil {
 				(*spring)()
 			}
