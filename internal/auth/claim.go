@@ -46,6 +46,8 @@ func (p *parsedRequest) claim() (claim, error) {
 	switch {
 	case len(authorization) > 0 && len(presignedWith) > 0:
 		return c, malformed("the request is signed in both its header and its URL")
+	case bytes.HasPrefix(authorization, []byte("AWS ")):
+		return c, ErrVersion2
 	case len(authorization) > 0:
 		var parts []byte
 		named, parts, _ = bytes.Cut(authorization, []byte(" "))
@@ -70,14 +72,16 @@ func (p *parsedRequest) claim() (claim, error) {
 		credential = p.decode(first(p.query, "X-Amz-Credential"))
 		c.signedHeaders = p.decode(first(p.query, "X-Amz-SignedHeaders"))
 		c.stamp = first(p.query, "X-Amz-Date")
-	case first(p.query, "AWSAccessKeyId") == nil: // with it, the URL is signed in version 2
+	case first(p.query, "AWSAccessKeyId") != nil:
+		return c, ErrVersion2
+	default:
 		return c, fmt.Errorf("%w: sign the request with a client key", ErrNoCredentials)
 	}
 
 	c.keyID, c.scope, _ = bytes.Cut(credential, []byte("/"))
 	switch {
 	case string(named) != algorithm:
-		return c, malformed("only signature version 4 (" + algorithm + ") is accepted")
+		return c, malformed("only SigV4 (" + algorithm + ") is accepted")
 	case len(c.stamp) != len(stampLayout):
 		return c, malformed("X-Amz-Date is missing, or not like 20240131T235959Z")
 	case !validScope(c.scope, c.stamp[:8]):
@@ -86,6 +90,17 @@ func (p *parsedRequest) claim() (claim, error) {
 		return c, malformed("the signature is not 64 hex digits")
 	}
 	return c, nil
+}
+
+// ClaimedKeyID returns the ID of the key that a request says has signed it, or "". It proves nothing.
+func ClaimedKeyID(r Request) string {
+	p := parsedRequests.Get().(*parsedRequest)
+	defer parsedRequests.Put(p)
+	if p.parse(r) != nil {
+		return ""
+	}
+	c, _ := p.claim() // a malformed claim may still name a key
+	return string(c.keyID[:min(len(c.keyID), maxScopeBytes)])
 }
 
 func (p *parsedRequest) headerStamp() []byte {

@@ -11,6 +11,7 @@ var (
 	ErrNoCredentials  = kind(lake.ErrUnauthenticated, "no credentials were sent")
 	ErrUnknownKey     = kind(lake.ErrUnauthenticated, "no such key")
 	ErrMalformed      = kind(lake.ErrUnauthenticated, "malformed credentials")
+	ErrVersion2       = kind(ErrMalformed, "signature version 2 is not accepted; use SigV4 ("+algorithm+"), in boto3 with signature_version='s3v4'")
 	ErrSignature      = kind(lake.ErrUnauthenticated, "the signature does not match")
 	ErrUnsignedHeader = kind(lake.ErrUnauthenticated, "a header is not signed")
 	ErrSkewed         = kind(lake.ErrUnauthenticated, "the request's time is over 15 minutes from the server's")

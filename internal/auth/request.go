@@ -11,7 +11,7 @@ import (
 // is one. The slices are neither changed nor kept.
 type Request interface {
 	Method() []byte
-	// RequestURI is the path and query, still percent-encoded.
+	// RequestURI is the path and query, still percent-encoded, or a whole URL as a proxy is sent.
 	RequestURI() []byte
 	// RawHeaders is the lines of "Name: value" that follow the request line.
 	RawHeaders() []byte
@@ -32,8 +32,7 @@ type parsedRequest struct {
 var parsedRequests = sync.Pool{New: func() any { return new(parsedRequest) }}
 
 func (p *parsedRequest) parse(r Request) error {
-	path, query, _ := bytes.Cut(r.RequestURI(), []byte("?"))
-	*p = parsedRequest{method: r.Method(), path: path, headers: p.headers[:0], query: p.query[:0], text: p.text[:0], scratch: p.scratch}
+	*p = parsedRequest{method: r.Method(), headers: p.headers[:0], query: p.query[:0], text: p.text[:0], scratch: p.scratch}
 
 	for line := range bytes.Lines(r.RawHeaders()) {
 		if line = bytes.TrimRight(line, "\r\n"); len(line) == 0 {
@@ -57,6 +56,17 @@ func (p *parsedRequest) parse(r Request) error {
 	}
 	slices.SortStableFunc(p.headers, func(a, b field) int { return bytes.Compare(a.name, b.name) })
 
+	hostHeader := first(p.headers, "host")
+	host, uri := Address(hostHeader, r.RequestURI())
+	if !bytes.Equal(host, hostHeader) { // the host that counts is the one that must be signed
+		for i := range p.headers {
+			if string(p.headers[i].name) == "host" {
+				p.headers[i].value = host
+			}
+		}
+	}
+	var query []byte
+	p.path, query, _ = bytes.Cut(uri, []byte("?"))
 	for pair := range bytes.SplitSeq(query, []byte("&")) {
 		if len(pair) > 0 {
 			name, value, _ := bytes.Cut(pair, []byte("="))
@@ -70,6 +80,32 @@ func (p *parsedRequest) parse(r Request) error {
 		return bytes.Compare(a.value, b.value)
 	})
 	return nil
+}
+
+// Address returns the host that a request is for, and its path and query. A target that is a whole URL
+// overrides the Host header, unless it only spells out the default port.
+func Address(hostHeader, target []byte) (host, uri []byte) {
+	if len(target) == 0 || target[0] == '/' {
+		return hostHeader, target
+	}
+	scheme, rest, _ := bytes.Cut(target, []byte("://"))
+	defaultPort := ":80"
+	if bytes.EqualFold(scheme, []byte("https")) {
+		defaultPort = ":443"
+	} else if !bytes.EqualFold(scheme, []byte("http")) {
+		return hostHeader, target
+	}
+	host = rest
+	if end := bytes.IndexAny(rest, "/?"); end >= 0 {
+		host, uri = rest[:end], rest[end:]
+	}
+	if !bytes.HasPrefix(uri, []byte("/")) {
+		uri = append([]byte("/"), uri...)
+	}
+	if bytes.EqualFold(bytes.TrimSuffix(host, []byte(defaultPort)), bytes.TrimSuffix(hostHeader, []byte(defaultPort))) {
+		host = hostHeader
+	}
+	return host, uri
 }
 
 // first returns the first value of that name, or nil.

@@ -24,7 +24,7 @@ func (c *cacheNode) listenS3() (string, error) {
 	}
 	c.secure(l)
 	l.server = s3api.New(s3api.Config{
-		Node: c.node, Guard: c.guard, Changed: c.changed, Log: c.log,
+		Node: c.node, Guard: c.guard, Changing: c.changing, Domains: c.flags.s3Domains(), Log: c.log,
 		MaxConnections: c.flags.MaxConnections, StallTimeout: c.flags.IdleTimeout,
 	})
 	return l.Addr().String(), nil

@@ -9,6 +9,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/lakecache/lakecache/lake"
 )
 
 const (
@@ -41,11 +43,14 @@ type sdkCall func(client *s3.Client, option func(*s3.Options)) error
 
 // call makes a request that is safe to repeat, in the bucket's region and with retries. It returns
 // the header of the answer. If the store answered with an error, that is an [*Error].
-func (o *Origin) call(ctx context.Context, patience time.Duration, do sdkCall) (http.Header, error) {
-	began, moved := time.Now(), false
+func (o *Origin) call(ctx context.Context, kind lake.Call, do sdkCall) (http.Header, error) {
+	began, moved, patience := time.Now(), false, o.pace.stall
+	if kind == lake.CallList {
+		patience = o.pace.listStall()
+	}
 	for attempt := 1; ; attempt++ {
 		client := o.client(ctx)
-		region, watched := o.regionFor(client), &watchedCall{transport: o.transport, patience: patience}
+		region, watched := o.regionFor(client), &watchedCall{transport: o.transport, patience: patience, kind: kind}
 		err := do(client, func(opts *s3.Options) {
 			opts.Region, opts.HTTPClient = region, watched
 			if o.options.RequesterPays {

@@ -30,8 +30,8 @@ type Error struct {
 
 var regionName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,63}$`)
 
-// readError describes a failed answer, whose body it leaves to be read again.
-func readError(resp *http.Response) *Error {
+// ReadError describes a failed answer, whose body it leaves to be read again.
+func ReadError(resp *http.Response) *Error {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes)) // the status stands without it
 	resp.Body.Close()
 	resp.Body = io.NopCloser(bytes.NewReader(body))

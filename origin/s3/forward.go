@@ -74,7 +74,7 @@ func (o *Origin) forward(req *http.Request, key string) (*http.Response, error) 
 		case resp.StatusCode < http.StatusMultipleChoices:
 			o.confirmRegion(region)
 			return resp, nil
-		case !o.learnFrom(readError(resp), region) || moved:
+		case !o.learnFrom(ReadError(resp), region) || moved:
 			return resp, nil
 		case !rewind():
 			return nil, errors.New("the bucket is in another region, which the next try will use")

@@ -41,7 +41,7 @@ func (o *Origin) List(ctx context.Context, q origin.Query) (origin.Listing, erro
 		// One key to spare, since a store may begin with the common prefix that it was to start after.
 		in.MaxKeys = aws.Int32(int32(min(q.Limit-len(entries), maxPageKeys-1) + 1))
 		var page *s3.ListObjectsV2Output
-		_, err := o.call(ctx, o.pace.listStall(), func(c *s3.Client, option func(*s3.Options)) (err error) {
+		_, err := o.call(ctx, lake.CallList, func(c *s3.Client, option func(*s3.Options)) (err error) {
 			page, err = c.ListObjectsV2(ctx, in, option)
 			return err
 		})
@@ -145,7 +145,7 @@ func (o *Origin) Buckets(ctx context.Context) ([]lake.Entry, error) {
 	var buckets []lake.Entry
 	for in := new(s3.ListBucketsInput); ; {
 		var page *s3.ListBucketsOutput
-		_, err := o.call(ctx, o.pace.listStall(), func(c *s3.Client, option func(*s3.Options)) (err error) {
+		_, err := o.call(ctx, lake.CallList, func(c *s3.Client, option func(*s3.Options)) (err error) {
 			page, err = c.ListBuckets(ctx, in, option)
 			return err
 		})

@@ -71,7 +71,7 @@ func (o *Origin) get(ctx context.Context, key string, r origin.StreamRequest) (*
 		in.IfMatch = aws.String(`"` + r.Version.Tag + `"`)
 	}
 	var out *s3.GetObjectOutput
-	header, err := o.call(ctx, o.pace.stall, func(c *s3.Client, option func(*s3.Options)) (err error) {
+	header, err := o.call(ctx, lake.CallGet, func(c *s3.Client, option func(*s3.Options)) (err error) {
 		out, err = c.GetObject(ctx, in, option, leaveChecksums)
 		return err
 	})

@@ -19,7 +19,11 @@ import (
 	"github.com/lakecache/lakecache/origin"
 )
 
-const maxKeyBytes = 1024
+const (
+	maxKeyBytes = 1024
+	// checkBucketFor is short, since clients that check first are waiting to read what is cached.
+	checkBucketFor = time.Second
+)
 
 // Stat implements [origin.Origin]. A folder exists while some key starts with its name and a
 // slash; an object of the same name hides it.
@@ -51,7 +55,7 @@ func (o *Origin) StatFile(ctx context.Context, key string) (lake.Info, error) {
 		return lake.Info{}, err
 	}
 	var head *s3.HeadObjectOutput
-	header, err := o.call(ctx, o.pace.stall, func(c *s3.Client, option func(*s3.Options)) (err error) {
+	header, err := o.call(ctx, lake.CallHead, func(c *s3.Client, option func(*s3.Options)) (err error) {
 		head, err = c.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &o.bucket, Key: aws.String(o.prefix + key), ChecksumMode: types.ChecksumModeEnabled}, option)
 		return err
 	})
@@ -64,6 +68,25 @@ func (o *Origin) StatFile(ctx context.Context, key string) (lake.Info, error) {
 	}
 	info.Headers = info.Headers.WithChecksums(checksumLines(header))
 	return info, nil
+}
+
+// CheckBucket fails only if the store says that there is no such bucket. It asks only until the store
+// has answered some call on the bucket.
+func (o *Origin) CheckBucket(ctx context.Context) error {
+	if o.region.Load() != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkBucketFor)
+	defer cancel()
+	_, err := o.call(ctx, lake.CallHead, func(c *s3.Client, option func(*s3.Options)) error {
+		_, err := c.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: &o.bucket}, option)
+		return err
+	})
+	if refusal := refusalIn(err); refusal.Status == http.StatusNotFound {
+		refusal.Code = "NoSuchBucket"
+		return fmt.Errorf("bucket %s: %w", o.bucket, refusal)
+	}
+	return nil
 }
 
 // checkKey refuses a key that no object can have.

@@ -6,6 +6,9 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/origin"
 )
 
 // progressBytes is the least that a body must bring in each period of patience.
@@ -17,6 +20,7 @@ var errStalled = errors.New("the store is silent, or sends too slowly")
 type watchedCall struct {
 	transport http.RoundTripper
 	patience  time.Duration
+	kind      lake.Call
 
 	sent    bool
 	header  http.Header
@@ -25,12 +29,13 @@ type watchedCall struct {
 
 func (c *watchedCall) Do(req *http.Request) (*http.Response, error) {
 	c.sent = true
+	origin.Count(req.Context(), c.kind)
 	resp, err := watchedClient{c.transport, c.patience}.Do(req)
 	if err != nil {
 		return nil, err
 	}
 	if c.header = resp.Header; resp.StatusCode >= http.StatusMultipleChoices {
-		c.refusal = readError(resp)
+		c.refusal = ReadError(resp)
 	}
 	return resp, nil
 }

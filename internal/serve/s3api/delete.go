@@ -5,7 +5,9 @@ import (
 	"encoding/base64"
 	"encoding/xml"
 	"fmt"
+	"maps"
 	"net/http"
+	"strings"
 
 	"github.com/lakecache/lakecache/internal/auth"
 	"github.com/lakecache/lakecache/lake"
@@ -30,7 +32,7 @@ type doomedObject struct {
 // deleteObjects authorises each key by itself, as S3 does. The origin gets a new document of the
 // keys that passed, and the others are added to its answer as errors.
 func (s *Server) deleteObjects(r *request) error {
-	w, err := s.newWrite(r)
+	w, err := s.newRelay(r)
 	if err != nil {
 		return err
 	}
@@ -47,7 +49,7 @@ func (s *Server) deleteObjects(r *request) error {
 		s.audit(r, path, err)
 		if err != nil {
 			f := classify(err)
-			refused = append(refused, element{XMLName: xml.Name{Local: "Error"}, Children: []element{
+			refused = append(refused, element{XMLName: xmlName("Error"), Children: []element{
 				textElement("Key", object.Key), textElement("Code", f.code), textElement("Message", f.message),
 			}})
 			continue
@@ -59,18 +61,20 @@ func (s *Server) deleteObjects(r *request) error {
 	result := &reply{status: http.StatusOK}
 	if len(changes) > 0 {
 		document := marshal(allowed)
-		w.out.Header = http.Header{"Content-Md5": {contentMD5(document)}, "Content-Type": {"application/xml"}}
+		// The client's checksums were of its own document.
+		maps.DeleteFunc(w.out.Header, func(name string, _ []string) bool { return strings.Contains(name, "Checksum") })
+		w.out.Header.Set("Content-Md5", contentMD5(document))
+		w.out.Header.Set("Content-Type", "application/xml")
 		w.setBody(document)
 		if result, err = w.run(changes); err != nil {
 			return err
 		}
 	}
 	if result.document == nil {
-		result.document = &element{XMLName: xml.Name{Local: "DeleteResult"}, Namespace: "http://s3.amazonaws.com/doc/2006-03-01/"}
+		result.document = &element{XMLName: xmlName("DeleteResult"), Namespace: namespace}
 	}
 	result.document.Children = append(result.document.Children, refused...)
-	result.answer(r.x)
-	return nil
+	return result.answer(r.x)
 }
 
 func (r *request) readDeletions() (asked deleteDocument, err error) {
@@ -82,9 +86,13 @@ func (r *request) readDeletions() (asked deleteDocument, err error) {
 		return asked, failf(http.StatusBadRequest, "BadDigest", "the body does not match Content-MD5")
 	}
 	if err := xml.Unmarshal(document, &asked); err != nil || len(asked.Object) == 0 || len(asked.Object) > maxKeys {
-		return asked, failf(http.StatusBadRequest, "MalformedXML", "the body must be a Delete document of 1 to %d objects", maxKeys)
+		return asked, errBadDeletions()
 	}
 	return asked, nil
+}
+
+func errBadDeletions() error {
+	return failf(http.StatusBadRequest, "MalformedXML", "the body must be a Delete document of 1 to %d objects", maxKeys)
 }
 
 func (r *request) mayDelete(object doomedObject) (lake.Path, error) {
@@ -94,8 +102,6 @@ func (r *request) mayDelete(object doomedObject) (lake.Path, error) {
 		return r.path, err
 	case path.Key() == "":
 		return path, fmt.Errorf("%w: the key is empty", lake.ErrInvalid)
-	case object.VersionID != "":
-		return path, fmt.Errorf("%w: a deletion can't name a version ID", lake.ErrUnsupported)
 	default:
 		return path, r.signed.Caller.Check(auth.Write, path)
 	}

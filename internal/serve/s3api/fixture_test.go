@@ -45,7 +45,8 @@ const (
 )
 
 // A fixture is a server on a real node. Its mounts are "lake", a local folder; "store" and "frozen",
-// writable and read-only folders of a staged S3 store; and "far", on another S3 endpoint.
+// writable and read-only folders of a staged S3 store; "own", where that store authorises; and "far",
+// on another S3 endpoint.
 type fixture struct {
 	t       testing.TB
 	address string
@@ -108,7 +109,9 @@ func newFixture(t testing.TB, adjust ...func(*Config)) *fixture {
 	f.guard = auth.NewGuard(slog.New(slog.NewTextHandler(lineWriter{&f.audit}, nil)))
 	f.startNode()
 
-	cfg := Config{Node: f.node, Guard: f.guard, Changed: func(_ context.Context, paths ...lake.Path) { f.changed.add(paths...) }}
+	cfg := Config{Node: f.node, Guard: f.guard, Domains: []string{"cache.test", "s3.cache.test"}, Changing: func(paths ...lake.Path) func() {
+		return func() { f.changed.add(paths...) }
+	}}
 	for _, a := range adjust {
 		a(&cfg)
 	}
@@ -134,6 +137,7 @@ func (f *fixture) startNode() {
 		"store=s3://bucket/the root?writable&endpoint=" + f.store.url,
 		"frozen=s3://ice?endpoint=" + f.store.url,
 		"far=s3://far?writable&endpoint=" + f.store.url + "/far",
+		"own=s3://own?writable&authorize=origin&endpoint=" + f.store.url,
 	} {
 		m, err := lake.ParseMount(spec)
 		must(f.t, err)
@@ -199,7 +203,11 @@ func (f *fixture) request(line, body string, headers ...string) *http.Request {
 	req.URL.Opaque, req.URL.RawQuery, _ = strings.Cut(target, "?")
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
-		req.Header.Add(name, value)
+		if name == "Host" {
+			req.Host = value
+		} else {
+			req.Header.Add(name, value)
+		}
 	}
 	return req
 }
@@ -333,10 +341,11 @@ func (o *faultyOrigin) onRead(fault func(ctx context.Context, off int64) error) 
 // A stagedStore notes what an S3 store is sent, and answers as it is told. What a real store makes
 // of the same requests is tested in test/real/s3.
 type stagedStore struct {
-	url   string
-	begun atomic.Int64
-	calls record[storeCall]
-	stage atomic.Pointer[http.HandlerFunc] // in place of noting the call and answering 200
+	server *httptest.Server
+	url    string
+	begun  atomic.Int64
+	calls  record[storeCall]
+	stage  atomic.Pointer[http.HandlerFunc] // in place of noting the call and answering 200
 }
 
 type storeCall struct {
@@ -357,7 +366,7 @@ func newStagedStore(t testing.TB) *stagedStore {
 		}
 	}))
 	t.Cleanup(server.Close)
-	s.url = server.URL
+	s.server, s.url = server, server.URL
 	return s
 }
 

@@ -12,15 +12,16 @@ import (
 
 // These lists hold header names in lower case. One that ends in a dash stands for all that start so.
 var (
-	// toOrigin describes the object, or guards the write.
+	// toOrigin describes the object, guards the call, or says what to return.
 	toOrigin = []string{
 		"cache-control", "content-disposition", "content-encoding", "content-language", "content-md5", "content-type",
-		"expires", "if-match", "if-none-match", "if-unmodified-since",
-		"x-amz-checksum-", "x-amz-copy-source-if-", "x-amz-copy-source-range", "x-amz-expected-bucket-owner",
-		"x-amz-if-match-", "x-amz-meta-", "x-amz-metadata-directive", "x-amz-mp-object-size", "x-amz-request-payer",
-		"x-amz-sdk-checksum-algorithm", "x-amz-server-side-encryption", "x-amz-server-side-encryption-aws-kms-key-id",
-		"x-amz-server-side-encryption-bucket-key-enabled", "x-amz-server-side-encryption-context",
-		"x-amz-storage-class", "x-amz-tagging", "x-amz-tagging-directive",
+		"expires", "if-match", "if-modified-since", "if-none-match", "if-range", "if-unmodified-since", "range",
+		"x-amz-checksum-", "x-amz-copy-source-if-", "x-amz-copy-source-range", "x-amz-copy-source-server-side-encryption-customer-",
+		"x-amz-expected-bucket-owner", "x-amz-if-match-", "x-amz-max-parts", "x-amz-meta-", "x-amz-metadata-directive",
+		"x-amz-mp-object-size", "x-amz-object-attributes", "x-amz-optional-object-attributes", "x-amz-part-number-marker",
+		"x-amz-request-payer", "x-amz-sdk-checksum-algorithm", "x-amz-server-side-encryption", "x-amz-server-side-encryption-",
+		"x-amz-source-expected-bucket-owner", "x-amz-storage-class", "x-amz-tagging", "x-amz-tagging-directive",
+		"x-amz-website-redirect-location",
 	}
 	// forThisHop is spent on the way from the client.
 	forThisHop = []string{
@@ -28,10 +29,11 @@ var (
 		"x-amz-decoded-content-length", "x-amz-expires", "x-amz-security-token", "x-amz-signature",
 		"x-amz-signedheaders", "x-amz-te", "x-amz-trailer", "x-amz-user-agent",
 	}
-	// fromOrigin leaves out version IDs, since clients that get one go on to ask for it.
-	fromOrigin = []string{
-		"etag", "retry-after", "x-amz-checksum-", "x-amz-delete-marker", "x-amz-expiration", "x-amz-id-2",
-		"x-amz-request-id", "x-amz-server-side-encryption", "x-amz-server-side-encryption-",
+	// fromOrigin may be in any answer, and describeObject only in one that is an object.
+	fromOrigin     = []string{"etag", "last-modified", "x-amz-"}
+	describeObject = []string{
+		"accept-ranges", "cache-control", "content-disposition", "content-encoding", "content-language", "content-range",
+		"content-type", "expires",
 	}
 )
 
@@ -41,7 +43,7 @@ func listed(names []string, name string) bool {
 	})
 }
 
-// passedHeaders returns the headers of a write that the origin is to see. Any other x-amz-* header
+// passedHeaders returns the headers of a call that the origin is to see. Any other x-amz-* header
 // is refused: passing it on could grant or lock with the node's rights, and dropping it would
 // quietly do something other than was asked.
 func (r *request) passedHeaders() (http.Header, error) {
@@ -54,7 +56,7 @@ func (r *request) passedHeaders() (http.Header, error) {
 			passed.Add(name, value)
 		case name == "x-amz-copy-source" && r.op.copies: // rewritten for the origin's bucket
 		case strings.HasPrefix(name, "x-amz-") && !listed(forThisHop, name):
-			return fmt.Errorf("%w: writes through the cache can't carry this %.64q", lake.ErrUnsupported, name)
+			return fmt.Errorf("%w: calls through the cache can't carry this %.64q", lake.ErrUnsupported, name)
 		}
 		return nil
 	}
@@ -91,13 +93,33 @@ func dropChunkedCoding(h http.Header) {
 	}
 }
 
-// returnedFields returns the headers of the origin's answer that the client is to see.
-func returnedFields(h http.Header) (fields http1.Fields) {
+// fieldsOf returns the headers of the origin's answer that are in the lists.
+func fieldsOf(h http.Header, lists ...[]string) http1.Fields {
+	names := slices.Concat(lists...)
+	// A client that heard of the bucket's region would look for it there.
+	return renderFields(h, func(name string) bool { return listed(names, name) && name != "x-amz-bucket-region" })
+}
+
+// fieldsBut returns the headers of the origin's answer that are not in the lists.
+func fieldsBut(h http.Header, lists ...[]string) http1.Fields {
+	names := slices.Concat(lists...)
+	return renderFields(h, func(name string) bool { return !listed(names, name) })
+}
+
+// renderFields spells names as Amazon does, since some clients know no other spelling.
+func renderFields(h http.Header, wanted func(lower string) bool) (fields http1.Fields) {
 	for name, values := range h {
-		if lower := strings.ToLower(name); lower == "etag" {
-			fields = fields.Add("ETag", values[0]) // some clients know only this spelling
-		} else if listed(fromOrigin, lower) {
-			fields = fields.Add(lower, values[0])
+		lower := strings.ToLower(name)
+		if !wanted(lower) {
+			continue
+		}
+		if lower == "etag" {
+			name = "ETag"
+		} else if strings.HasPrefix(lower, "x-amz-") {
+			name = lower
+		}
+		for _, value := range values {
+			fields = fields.Add(name, value)
 		}
 	}
 	return fields

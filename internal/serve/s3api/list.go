@@ -1,6 +1,7 @@
 package s3api
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/xml"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/lakecache/lakecache/internal/serve/http1"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin"
 )
@@ -38,15 +40,34 @@ type listResult struct {
 	Contents       []listedObject
 	CommonPrefixes []struct{ Prefix string }
 
+	fields  http1.Fields
 	lastKey string // where the next page begins, not encoded; empty if there is none
 }
 
 type listedObject struct {
-	Key          string
-	LastModified timestamp
-	ETag         string
-	Size         int64
-	StorageClass string
+	Key               string
+	LastModified      timestamp
+	ETag              string
+	ChecksumAlgorithm string `xml:",omitempty"`
+	ChecksumType      string `xml:",omitempty"`
+	Size              int64
+	Owner             *owner
+	StorageClass      string
+}
+
+func (l *listResult) addObject(e *lake.Entry, withOwner bool) {
+	listed := e.Object
+	if listed == nil {
+		listed = &lake.ListedObject{ModTime: e.ModTime, OwnerID: e.Owner, OwnerName: e.Owner}
+	}
+	object := listedObject{
+		Key: l.encode(e.Key), LastModified: timestamp(listed.ModTime), ETag: `"` + e.Tag + `"`, Size: e.Length,
+		ChecksumAlgorithm: listed.ChecksumAlgorithm, ChecksumType: listed.ChecksumType, StorageClass: cmp.Or(listed.StorageClass, "STANDARD"),
+	}
+	if withOwner && listed.OwnerID+listed.OwnerName != "" {
+		object.Owner = &owner{listed.OwnerID, listed.OwnerName}
+	}
+	l.Contents = append(l.Contents, object)
 }
 
 func (l *listResult) encode(key string) string {
@@ -62,7 +83,7 @@ func (s *Server) listObjects(r *request) error {
 		return err
 	}
 	result.Marker, result.NextMarker = new(result.encode(r.param("marker"))), result.encode(result.lastKey)
-	answerXML(r.x, http.StatusOK, nil, result)
+	answerXML(r.x, http.StatusOK, result.fields, result)
 	return nil
 }
 
@@ -86,7 +107,7 @@ func (s *Server) listObjectsV2(r *request) error {
 	result.KeyCount = new(len(result.Contents) + len(result.CommonPrefixes))
 	result.StartAfter, result.ContinuationToken = result.encode(r.param("start-after")), token
 	result.NextContinuationToken = base64.RawURLEncoding.EncodeToString([]byte(result.lastKey))
-	answerXML(r.x, http.StatusOK, nil, result)
+	answerXML(r.x, http.StatusOK, result.fields, result)
 	return nil
 }
 
@@ -106,21 +127,28 @@ func (s *Server) list(r *request, after string) (*listResult, error) {
 	}
 	result.Prefix, result.Delimiter = result.encode(q.Prefix), result.encode(q.Delimiter)
 
-	m, o, err := s.cfg.Node.Origin(r.path.Mount())
-	if err != nil {
+	if _, err := s.cfg.Node.Mounts().Get(r.path.Mount()); err != nil {
 		return nil, err
 	}
-	page, err := r.listVisible(o, q)
-	if err != nil {
+	if err := s.checkOwner(r); err != nil {
 		return nil, err
 	}
-	s.cfg.Node.Listed(m, page.Entries)
+	l := &lister{node: s.cfg.Node, read: r.counted(r.path)}
+	stop := r.watchClient()
+	page, err := r.listVisible(l, q)
+	if stop(); err != nil {
+		return nil, err
+	}
+	if l.stale {
+		result.fields = addStale(nil, l.staleAge)
+	}
 
-	for _, e := range page.Entries {
-		if key := result.encode(e.Key); e.Mode.IsDir() {
-			result.CommonPrefixes = append(result.CommonPrefixes, struct{ Prefix string }{key})
+	withOwner := r.op.selector == "" || strings.EqualFold(r.param("fetch-owner"), "true")
+	for i := range page.Entries {
+		if e := &page.Entries[i]; e.Mode.IsDir() {
+			result.CommonPrefixes = append(result.CommonPrefixes, struct{ Prefix string }{result.encode(e.Key)})
 		} else {
-			result.Contents = append(result.Contents, listedObject{key, timestamp(e.ModTime), `"` + e.Tag + `"`, e.Length, "STANDARD"})
+			result.addObject(e, withOwner)
 		}
 	}
 	if result.IsTruncated = page.Truncated; page.Truncated {

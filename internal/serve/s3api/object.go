@@ -1,16 +1,17 @@
 package s3api
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
 
 	"github.com/lakecache/lakecache/internal/auth"
-	"github.com/lakecache/lakecache/internal/serve/http1"
+	"github.com/lakecache/lakecache/internal/serve/plugin"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
-	"github.com/lakecache/lakecache/origin"
+	"github.com/lakecache/lakecache/origin/s3"
 )
 
 // maxOpens bounds the tries at a file that keeps changing before its first byte has left.
@@ -18,22 +19,35 @@ const maxOpens = 4
 
 // getObject serves GetObject and HeadObject.
 func (s *Server) getObject(r *request) error {
-	if r.marker {
-		return s.getMarker(r)
+	asked := parseRange(r.header("Range"))
+	if r.isForOrigin() {
+		_, o, err := s.s3OriginOf(r.path.Mount())
+		if o != nil {
+			return s.passOn(r)
+		}
+		if err == nil {
+			asked, err = r.rangeOfPlainFile(asked)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	read, err := r.readContext()
 	if err != nil {
 		return err
 	}
-	asked := parseRange(r.header("Range"))
-	if read.End = asked.end(); !r.x.Request.IsHead() && !r.mayNeedNoBody() {
-		read.Range = asked.bytes()
+	if read.End = asked.end(); !read.Head && !r.mayNeedNoBody() {
+		read.Range, read.Checksums = asked.bytes(), r.wantsChecksums(asked)
 	}
 
 	for range maxOpens {
 		err = s.sendFile(r, read, asked)
 		switch {
-		case !errors.Is(err, lake.ErrChanged) || r.x.Committed():
+		case err == nil || r.x.Committed():
+			return err
+		case lacksCause(err, read.Head) && !read.Want.Named():
+			return s.passOn(r)
+		case !errors.Is(err, lake.ErrChanged):
 			return err
 		case read.Want.Named():
 			return failf(http.StatusPreconditionFailed, "PreconditionFailed", "%v", err)
@@ -42,26 +56,66 @@ func (s *Server) getObject(r *request) error {
 	return err
 }
 
+// isForOrigin reports whether a read asks for something that the cache doesn't hold or can't judge.
+func (r *request) isForOrigin() bool {
+	return r.marker || r.query.Has("versionId") || r.query.Has("partNumber") ||
+		r.header("X-Amz-Server-Side-Encryption-Customer-Algorithm") != nil || r.header(expectedOwnerHeader) != nil
+}
+
+// rangeOfPlainFile answers for an origin that isn't S3, where a file is one part, has no version ID,
+// and no name ends in a slash.
+func (r *request) rangeOfPlainFile(asked byteRange) (byteRange, error) {
+	switch {
+	case r.marker:
+		return asked, fmt.Errorf("%w: a key that ends in a slash names a folder, not a file", lake.ErrNotFound)
+	case r.query.Has("versionId") && r.param("versionId") != "null":
+		return asked, failf(http.StatusNotFound, "NoSuchVersion", "only files on an S3 origin have a versionId")
+	case r.header("X-Amz-Server-Side-Encryption-Customer-Algorithm") != nil || r.header(expectedOwnerHeader) != nil:
+		return asked, fmt.Errorf("%w: only an S3 origin can check a customer's key or a bucket's owner", lake.ErrUnsupported)
+	case !r.query.Has("partNumber"):
+		return asked, nil
+	case asked.form != wholeFile:
+		return asked, failf(http.StatusBadRequest, "InvalidRequest", "a request can't have both a Range and a partNumber")
+	case r.param("partNumber") != "1":
+		return asked, failf(http.StatusRequestedRangeNotSatisfiable, "InvalidPartNumber", "the file's only partNumber is 1")
+	default:
+		return byteRange{form: suffixRange, last: maxOffset}, nil
+	}
+}
+
+// lacksCause reports whether the origin refused the node's HEAD, whose answer has no body to say why, and
+// the client's own request would get a better answer.
+func lacksCause(err error, isHead bool) bool {
+	refusal, ok := errors.AsType[*s3.Error](err)
+	return ok && refusal.Code == "" && (refusal.Status == http.StatusBadRequest ||
+		!isHead && (refusal.Status == http.StatusForbidden || refusal.Status == http.StatusNotFound))
+}
+
+func (r *request) wantsChecksums(asked byteRange) bool {
+	return asked.form == wholeFile &&
+		(bytes.EqualFold(r.header("X-Amz-Checksum-Mode"), []byte("ENABLED")) || bytes.EqualFold(r.query.Peek("x-amz-checksum-mode"), []byte("ENABLED")))
+}
+
 // sendFile answers from one version of the file.
 func (s *Server) sendFile(r *request, read lake.Request, asked byteRange) error {
-	file, v, err := s.open(r, read)
+	withChecksums := r.wantsChecksums(asked)
+	file, v, err := s.open(r, read, withChecksums)
 	if err == nil && (v == preconditionFailed || v == ignoreRange) && !read.Want.Named() {
 		// The client may know of a newer version than the node does.
 		read.Fresh = true
-		file, v, err = s.open(r, read)
+		file, v, err = s.open(r, read, withChecksums)
 	}
 	if err != nil {
 		return err
 	}
-	off, n, err := r.startObject(file.Info(), v, asked)
-	if err == nil && n > 0 {
-		_, err = file.Copy(r.x.Context(), r.x, off, n)
-	}
-	return err
+	return r.sendVersion(&file, v, asked)
 }
 
-func (s *Server) open(r *request, read lake.Request) (node.File, verdict, error) {
+func (s *Server) open(r *request, read lake.Request, withChecksums bool) (node.File, verdict, error) {
 	file, err := s.cfg.Node.Open(r.x.Context(), read)
+	if err == nil && lacksHeaders(file.Info(), withChecksums) && !plugin.WantsTally(r.x) { // a plug-in reads only bytes
+		file, err = s.learnHeaders(r, read, file)
+	}
 	if err != nil {
 		return file, proceed, err
 	}
@@ -76,58 +130,65 @@ func (r *request) mayFollow(info *lake.Info) bool {
 	return info.Target == "" || r.signed.Caller.May(auth.Read, lake.Path(r.path.Mount()+"/"+info.Target))
 }
 
-// startObject begins the answer, and returns the bytes [off, off+n) that must follow.
-func (r *request) startObject(info *lake.Info, v verdict, asked byteRange) (off, n int64, err error) {
-	var room [320]byte
-	fields := http1.Fields(room[:0]).Add("ETag", `"`, info.Tag, `"`).AddTime("Last-Modified", info.ModTime)
+func (r *request) sendVersion(file *node.File, v verdict, asked byteRange) error {
+	info := file.Info()
+	fields := r.fields[:0].Add("ETag", `"`, info.Tag, `"`).AddTime("Last-Modified", info.ModTime)
+	if age, stale := file.Stale(); stale && !r.replayed {
+		fields = addStale(fields, age)
+	}
 	switch v {
 	case preconditionFailed:
-		return 0, 0, failf(http.StatusPreconditionFailed, "PreconditionFailed", "the file's ETag is %q, which is not the version that the request's conditions ask for", info.Tag)
+		return failf(http.StatusPreconditionFailed, "PreconditionFailed", "the file's ETag is %q, which is not the version that the request's conditions ask for", info.Tag)
 	case notModified:
-		r.x.Start(http.StatusNotModified, fields, 0)
-		return 0, 0, nil
+		r.x.Start(http.StatusNotModified, addCaching(fields, info), 0)
+		return nil
 	case ignoreRange:
 		asked = byteRange{}
 	}
 
 	off, n, ok := asked.in(info.Length)
 	if !ok {
-		f := failf(http.StatusRequestedRangeNotSatisfiable, "InvalidRange", "the range selects none of the file's %d bytes", info.Length)
-		f.fields = f.fields.Add("Content-Range", "bytes */", strconv.FormatInt(info.Length, 10))
-		return 0, 0, f
+		return r.badRange(info.Length)
 	}
 	status := http.StatusOK
 	if asked.form != wholeFile && n > 0 {
 		status, fields = http.StatusPartialContent, fields.AddContentRange(off, n, info.Length)
 	}
-	fields = append(fields, "Accept-Ranges: bytes\r\nContent-Type: application/octet-stream\r\n"...)
-	r.x.Start(status, fields, n)
-	if r.x.Request.IsHead() {
-		return 0, 0, nil
+	r.fields = r.addStored(append(fields, "Accept-Ranges: bytes\r\n"...), info, r.wantsChecksums(asked))
+	length, tallied := n, n > 0 && plugin.WantsTally(r.x)
+	if tallied {
+		r.fields, length = plugin.AnnounceTally(r.fields, info, n)
 	}
-	return off, n, nil
+	r.x.Start(status, r.fields, length)
+	if r.x.Request.IsHead() || n == 0 {
+		return nil
+	}
+	tally, err := file.Copy(r.x.Context(), r.x, off, n)
+	if err == nil && tallied {
+		err = plugin.WriteTally(r.x, tally)
+	}
+	return err
 }
 
-// getMarker serves a key that ends in a slash. Only an S3 origin can have one, and only a listing
-// can find it, since a path has no such form.
-func (s *Server) getMarker(r *request) error {
-	_, o, err := s.cfg.Node.Origin(r.path.Mount())
-	if err != nil {
-		return err
+// badRange gives the file's length as S3 does, since that is how the CRT tells that a file is empty.
+func (r *request) badRange(length int64) error {
+	f, text := failf(http.StatusRequestedRangeNotSatisfiable, "InvalidRange", "the range selects none of the file's %d bytes", length), strconv.FormatInt(length, 10)
+	f.fields = f.fields.Add("Content-Range", "bytes */", text)
+	f.details = []element{textElement("RangeRequested", string(r.header("Range"))), textElement("ActualObjectSize", text)}
+	return f
+}
+
+// getTagging gives a file of any other origin no tags, since clients ask for them before a copy.
+func (s *Server) getTagging(r *request) error {
+	if _, o, err := s.s3OriginOf(r.path.Mount()); err != nil || o != nil {
+		return s.passOn(r)
 	}
-	var page origin.Listing
-	if _, isS3 := o.(forwarder); isS3 {
-		if page, err = o.List(r.x.Context(), origin.Query{Prefix: r.key(), Delimiter: "/", Limit: 1}); err != nil {
-			return err
-		}
+	_, err := r.rangeOfPlainFile(byteRange{})
+	if err == nil {
+		_, _, err = s.open(r, r.counted(r.path), false)
 	}
-	if len(page.Entries) == 0 || page.Entries[0].Key != r.key() {
-		return fmt.Errorf("%w: a key that ends in a slash names a folder, not a file", lake.ErrNotFound)
-	}
-	info := &page.Entries[0].Info
-	_, n, err := r.startObject(info, r.judge(info), parseRange(r.header("Range")))
-	if n > 0 {
-		return fmt.Errorf("%w: the object's key ends in a slash, yet it is not empty", lake.ErrUnsupported)
+	if err == nil {
+		answerXML(r.x, http.StatusOK, nil, &element{XMLName: xmlName("Tagging"), Namespace: namespace, Children: []element{textElement("TagSet", "")}})
 	}
 	return err
 }

@@ -93,11 +93,12 @@ func TestReadErrors(t *testing.T) {
 		{"/lake/%c0%ae%c0%ae/file", 400, "InvalidArgument", "UTF-8"},
 		{"/lake/100%", 400, "InvalidURI", "%25"},
 		{"/lake/" + strings.Repeat("x/", lake.MaxPathBytes/2), 400, "InvalidArgument", "limit of 4096"},
-		{"/lake/folder/file?acl", 501, "NotImplemented", "acl"},
-		{"/lake/folder/file?versionId=1", 501, "NotImplemented", "versionId"},
-		{"/lake/folder/file?partNumber=1", 501, "NotImplemented", "partNumber"},
-		{"/lake/folder/file?tagging=", 501, "NotImplemented", "tagging"},
-		{"/lake?versions", 501, "NotImplemented", "versions"},
+		{"/lake/folder/file?acl", 501, "NotImplemented", "GetObjectAcl"},
+		{"/lake/folder/file?torrent", 501, "NotImplemented", "torrent"},
+		{"/lake/folder/file?versionId=1", 404, "NoSuchVersion", "versionId"},
+		{"/lake/folder/file?partNumber=2", 416, "InvalidPartNumber", "partNumber"},
+		{"/lake?versions", 501, "NotImplemented", "ListObjectVersions"},
+		{"/lake?policy", 501, "NotImplemented", "policy"},
 	} {
 		f.do("GET "+c.target).wantError(c.status, c.code, c.message)
 		f.do("HEAD "+c.target).wantError(c.status, c.code, c.message)

@@ -16,9 +16,11 @@ import (
 // readContext gathers what the request says of its read, beyond S3's own headers.
 func (r *request) readContext() (read lake.Request, err error) {
 	read = lake.Request{
-		Path:    r.path,
-		Client:  cmp.Or(r.signed.Caller.Name, r.x.ClientIP()),
-		Watcher: clientWatch{r.x},
+		Path:      r.path,
+		Head:      r.x.Request.IsHead(),
+		FilesOnly: true,
+		Client:    r.client(),
+		Watcher:   clientWatch{r.x},
 	}
 	if id := r.header("X-Query-Id"); len(id) > 0 {
 		if len(id) > lake.MaxQueryIDBytes || !utf8.Valid(id) {
@@ -43,6 +45,14 @@ func (r *request) readContext() (read lake.Request, err error) {
 	return read, err
 }
 
+func (r *request) client() string { return cmp.Or(r.signed.Caller.Name, r.x.ClientIP()) }
+
+// counted says in whose figures a call on p counts, when it is not the read of a cached file.
+func (r *request) counted(p lake.Path) lake.Request {
+	id := r.header("X-Query-Id")
+	return lake.Request{Path: p, Client: r.client(), QueryID: strings.ToValidUTF8(string(id[:min(len(id), lake.MaxQueryIDBytes)]), "")}
+}
+
 // want returns the version that the request names, if any.
 func (r *request) want() (lake.Want, error) {
 	tag, mtime, length := r.header("X-Version-Etag"), r.header("X-Version-Mtime"), r.header("X-Version-Length")
@@ -65,3 +75,23 @@ type clientWatch struct{ x *http1.Exchange }
 
 func (w clientWatch) Waiting()          { w.x.CheckClient() }
 func (clientWatch) Serving(lake.Source) {}
+
+// watchClient ends the exchange's context if the client leaves. Until stop is called, the handler must
+// neither read the body nor answer.
+func (r *request) watchClient() (stop func()) {
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for ticks := time.Tick(200 * time.Millisecond); ; r.x.CheckClient() {
+			select {
+			case <-ticks:
+			case <-stopping:
+				return
+			}
+		}
+	}()
+	return func() {
+		close(stopping)
+		<-stopped
+	}
+}

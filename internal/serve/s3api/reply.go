@@ -3,120 +3,83 @@ package s3api
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/xml"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/lakecache/lakecache/internal/serve/http1"
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/origin/s3"
 )
 
-// replyTimeout is long because an origin may copy gigabytes before it answers.
-const replyTimeout = 15 * time.Minute
-
-// A reply is the origin's answer to a write that worked, in the mount's terms.
+// A reply is the origin's answer to a call that worked, in the mount's terms.
 type reply struct {
 	status   int
 	fields   http1.Fields
-	document *element // nil if there is no body
+	document *element       // nil if the body is none, or is an object
+	object   *http.Response // whose body has yet to be read
 }
 
-func (r *reply) answer(x *http1.Exchange) {
-	if r.document == nil {
-		x.Answer(r.status, r.fields, nil)
-	} else {
-		answerXML(x, r.status, r.fields, r.document)
-	}
+// keptDetails are the parts of an origin's error that clients act on. Others can quote the node's own
+// signed request, session token and all.
+var keptDetails = []string{
+	"AccessTier", "ActualObjectSize", "ActualPartCount", "Condition", "MaxSizeAllowed", "MinSizeAllowed",
+	"PartNumber", "PartNumberRequested", "ProposedSize", "RangeRequested", "StorageClass", "UploadId", "VersionId",
 }
 
-// exchange sends the write and waits for the reply. The body is produced on this goroutine, so
-// that nothing reads the client's connection once the handler has returned.
-func (w *write) exchange() (*reply, error) {
-	ctx, cancel := context.WithCancel(w.x.Context())
-	defer cancel()
-	patience := time.AfterFunc(replyTimeout, cancel)
-	defer patience.Stop()
-	if w.produce == nil {
-		return w.call(ctx)
-	}
-
-	source, sink := io.Pipe()
-	w.out.Body = source
-	var got *reply
-	var callErr error
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		defer source.Close()
-		got, callErr = w.call(ctx)
-	}()
-
-	err := w.produce(&watchedWriter{sink, patience, w.server.cfg.StallTimeout})
-	sink.CloseWithError(err)
-	<-done
+// run makes a call that may change those paths. A reply that holds an object must be closed.
+func (w *relay) run(changes []lake.Path) (*reply, error) {
+	resp, err := w.exchange(changes)
 	if err != nil {
 		return nil, err
 	}
-	return got, callErr
-}
-
-// A watchedWriter lets its timer fire when one write takes longer than limit.
-type watchedWriter struct {
-	dst   io.Writer
-	timer *time.Timer
-	limit time.Duration
-}
-
-func (w *watchedWriter) Write(p []byte) (int, error) {
-	w.timer.Reset(w.limit)
-	defer w.timer.Reset(replyTimeout)
-	return w.dst.Write(p)
-}
-
-func (w *write) call(ctx context.Context) (*reply, error) {
-	resp, err := w.origin.Forward(w.out.WithContext(ctx))
-	var body []byte
-	if err == nil {
-		body, err = io.ReadAll(io.LimitReader(resp.Body, maxDocumentBytes))
-		resp.Body.Close()
-	}
-	switch {
-	case err == nil:
-		return w.translate(resp, bytes.TrimSpace(body))
-	case ctx.Err() != nil:
-		return nil, fmt.Errorf("%w: it stopped answering, and may or may not have done the write", lake.ErrOrigin)
-	default:
-		return nil, failf(http.StatusServiceUnavailable, "ServiceUnavailable", "the origin may or may not have done the write: %v", err)
-	}
-}
-
-// translate puts the origin's answer in the mount's terms. Of an error only the code and message
-// are kept: the rest can quote the node's own signed request, session token and all.
-func (w *write) translate(resp *http.Response, body []byte) (*reply, error) {
-	r := &reply{status: resp.StatusCode, fields: returnedFields(resp.Header)}
-	var document element
-	isXML := xml.Unmarshal(body, &document) == nil
-	switch {
-	case r.status/100 == 3:
-		return nil, fmt.Errorf("%w: it answered with a redirect; check the mount's region and endpoint", lake.ErrOrigin)
-	// A long call sends 200 early, and an error in the body if it then fails.
-	case r.status/100 != 2 || document.XMLName.Local == "Error":
-		return nil, &failure{
-			status:  r.status,
-			code:    cmp.Or(document.child("Code"), internalError),
-			message: cmp.Or(document.child("Message"), "the origin answered "+resp.Status),
-			fields:  r.fields,
-		}
-	case len(body) == 0:
+	r := &reply{status: resp.StatusCode}
+	if w.isObject(resp) {
+		r.fields, r.object = fieldsOf(resp.Header, fromOrigin, describeObject), resp
 		return r, nil
-	case !isXML:
-		return nil, fmt.Errorf("%w: its answer is not whole XML, and it may or may not have done the write", lake.ErrOrigin)
 	}
+	defer resp.Body.Close()
+	r.fields = fieldsOf(resp.Header, fromOrigin)
+	if r.document, err = w.readDocumentOf(resp); err != nil {
+		return nil, err
+	}
+	if r.document != nil && w.op.effect != reads {
+		w.rename(r.document)
+	}
+	return r, nil
+}
 
+// readDocumentOf returns the document in an answer, if any, or the error that the answer is.
+func (w *relay) readDocumentOf(resp *http.Response) (*element, error) {
+	body, _ := io.ReadAll(resp.Body) // it is in memory
+	document := new(element)
+	isXML := xml.Unmarshal(body, document) == nil
+	document.edit(func(e *element) { e.XMLName.Space = "" }) // or encoding/xml would repeat it on every element
+	switch {
+	// A long call sends 200 early, and an error in the body if it then fails.
+	case resp.StatusCode/100 != 2 || document.XMLName.Local == "Error":
+		resp.Body = io.NopCloser(bytes.NewReader(body))
+		refusal := s3.ReadError(resp)
+		f := originFailure(refusal, refusal.Message)
+		f.fields = fieldsOf(resp.Header, []string{"retry-after", "x-amz-delete-marker", "x-amz-id-2", "x-amz-version-id"})
+		f.details = slices.DeleteFunc(document.Children, func(e element) bool { return !slices.Contains(keptDetails, e.XMLName.Local) })
+		return nil, f
+	case len(body) == 0:
+		return nil, nil
+	case isXML:
+		return document, nil
+	case w.op.effect == reads:
+		return nil, fmt.Errorf("%w: its answer is not whole XML", lake.ErrOrigin)
+	default:
+		return nil, fmt.Errorf("%w: its answer is not whole XML", errAnswerLost)
+	}
+}
+
+// rename puts the names in the answer to a write in the mount's terms.
+func (w *relay) rename(document *element) {
 	document.edit(func(e *element) {
 		switch e.XMLName.Local {
 		case "Bucket":
@@ -127,6 +90,38 @@ func (w *write) translate(resp *http.Response, body []byte) (*reply, error) {
 			e.Text = escapeKey("/" + w.mount.Name + "/" + w.key())
 		}
 	})
-	r.document = &document
-	return r, nil
+}
+
+func (r *reply) answer(x *http1.Exchange) error {
+	switch {
+	case r.object != nil:
+		return copyAnswer(x, r.fields, r.object)
+	case r.document != nil:
+		answerXML(x, r.status, r.fields, r.document)
+	default:
+		x.Answer(r.status, r.fields, nil)
+	}
+	return nil
+}
+
+func (r *reply) close() {
+	if r.object != nil {
+		r.object.Body.Close()
+	}
+}
+
+// copyAnswer answers with the origin's status and body.
+func copyAnswer(x *http1.Exchange, fields http1.Fields, resp *http.Response) error {
+	if resp.ContentLength < 0 {
+		if err := holdReply(resp); err != nil {
+			return err
+		}
+	}
+	x.Start(resp.StatusCode, fields, resp.ContentLength)
+	// The wrapper hides x's ReadFrom, which is for connections.
+	_, err := io.CopyBuffer(struct{ io.Writer }{x}, resp.Body, make([]byte, cmp.Or(min(resp.ContentLength, chunkBytes), 1)))
+	if err != nil && !x.Committed() {
+		return fmt.Errorf("%w: its answer broke off: %s", lake.ErrOrigin, err.Error())
+	}
+	return err
 }

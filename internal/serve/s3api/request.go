@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"unicode"
 
 	"github.com/valyala/fasthttp"
 
@@ -19,9 +20,15 @@ type request struct {
 	signed auth.Signed
 	op     *operation
 	target
-	query fasthttp.Args
+	query  fasthttp.Args
+	inHost bool // the Host names the bucket
 
-	lastQueryID string // outlives the request, as the next one probably has the same
+	replayed bool  // the origin authorises it
+	refusal  error // why it was turned away, for the audit log
+
+	// These outlive the request, for the next one to use.
+	fields      http1.Fields
+	lastQueryID string
 }
 
 // A target is what a request's path names: the service if it is empty, else a bucket or an object.
@@ -34,17 +41,57 @@ type target struct {
 
 func (r *request) reset(x *http1.Exchange) {
 	r.x, r.signed, r.op, r.target = x, auth.Signed{}, nil, target{}
+	r.inHost, r.replayed, r.refusal = false, false, nil
 }
 
-// parse finds the request's target and operation.
-func (r *request) parse() (err error) {
-	path, query, _ := bytes.Cut(r.x.Request.RequestURI(), []byte("?"))
+// address returns the host that the request is for, and its path and query.
+func (r *request) address() (host, uri []byte) {
+	return auth.Address(r.x.Request.Host(), r.x.Request.RequestURI())
+}
+
+// parse finds the request's target and operation. If the key is malformed, the target is its bucket.
+func (r *request) parse(domains []string) (err error) {
+	host, uri := r.address()
+	path, query, _ := bytes.Cut(uri, []byte("?"))
 	r.query.ParseBytes(query)
-	if r.target, err = parseTarget(string(path)); err != nil {
+	var escaped string
+	if bucket := bucketIn(host, domains); bucket != nil && bytes.HasPrefix(path, []byte("/")) {
+		escaped, r.inHost = "/"+string(bucket)+string(path), true
+	} else {
+		escaped = string(path)
+	}
+	if r.target, err = parseTarget(escaped); err != nil {
+		bucket, _, _ := strings.Cut(strings.TrimPrefix(escaped, "/"), "/")
+		r.path, _ = lake.ParsePath(bucket)
 		return err
 	}
 	r.op, err = route(r)
 	return err
+}
+
+// bucketIn returns the bucket that a Host of BUCKET.DOMAIN names, or nil. The longest domain counts, and a
+// Host that is a domain names none.
+func bucketIn(host []byte, domains []string) []byte {
+	if len(domains) == 0 {
+		return nil
+	}
+	name, _, _ := bytes.Cut(host, []byte(":"))
+	name = bytes.TrimSuffix(name, []byte("."))
+	end := len(name)
+	for _, domain := range domains {
+		start := len(name) - len(domain)
+		if start >= 0 && bytes.EqualFold(name[start:], []byte(domain)) && (start == 0 || name[start-1] == '.') {
+			end = min(end, max(start-1, 0))
+		}
+	}
+	switch bucket := name[:end]; {
+	case end == 0 || end == len(name) || bytes.ContainsAny(bucket, "/%"):
+		return nil
+	case bytes.ContainsFunc(bucket, unicode.IsUpper):
+		return bytes.ToLower(bucket)
+	default:
+		return bucket
+	}
 }
 
 // parseTarget reads "/bucket/key", percent-encoded. A plus sign stands for itself.

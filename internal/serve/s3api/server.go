@@ -1,8 +1,10 @@
-// Package s3api serves a node's mounts as S3 buckets. Reads go through the node's cache, listings
-// come from the origin, and writes pass through to S3 origins.
+// Package s3api serves a node's mounts as S3 buckets. What works against an S3 origin works here with
+// the same result, or is refused with the cause. Reads go through the node's cache, and other calls on
+// objects are relayed to the origin.
 //
 // Every request takes the same steps: its signature is verified, one entry of the operations table
-// is chosen, that entry authorises it, and only then is anything looked up.
+// is chosen, that entry authorises it, and only then is anything looked up. On a mount with
+// authorize=origin the origin does the verifying and authorising, as replay.go describes.
 package s3api
 
 import (
@@ -20,6 +22,7 @@ import (
 	"github.com/lakecache/lakecache/internal/auth"
 	"github.com/lakecache/lakecache/internal/cluster/splice"
 	"github.com/lakecache/lakecache/internal/serve/http1"
+	"github.com/lakecache/lakecache/internal/serve/plugin"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
 )
@@ -28,9 +31,12 @@ import (
 type Config struct {
 	Node  *node.Node
 	Guard *auth.Guard
-	// Changed is called before the answer to any write that may have changed those paths, even one
-	// that failed, and should make every node forget them. The default tells only Node.
-	Changed func(ctx context.Context, paths ...lake.Path)
+	// Changing is called before any write that may change those paths. What it returns is called before
+	// the answer, even if the write seemed to fail, and should make every node forget them. The default
+	// tells only Node.
+	Changing func(paths ...lake.Path) (done func())
+	// Domains are the names, in lower case, under which a Host of BUCKET.DOMAIN names a bucket.
+	Domains []string
 	Log     *slog.Logger
 
 	// MaxConnections (default 4096) bounds the open connections; more are refused with 503. Each
@@ -50,6 +56,7 @@ type Config struct {
 type Server struct {
 	cfg      Config
 	http     *http1.Server
+	desk     plugin.Desk
 	requests sync.Pool      // of *request
 	warnings rate.Sometimes // an origin that is down fails every request
 }
@@ -58,10 +65,12 @@ type Server struct {
 func New(cfg Config) *Server {
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
 	cfg.StallTimeout = cmp.Or(cfg.StallTimeout, time.Minute)
-	if cfg.Changed == nil {
-		cfg.Changed = func(_ context.Context, paths ...lake.Path) {
-			for _, p := range paths {
-				cfg.Node.Forget(p)
+	if cfg.Changing == nil {
+		cfg.Changing = func(paths ...lake.Path) func() {
+			return func() {
+				for _, p := range paths {
+					cfg.Node.Forget(p)
+				}
 			}
 		}
 	}
@@ -88,8 +97,13 @@ func (s *Server) Serve(l net.Listener) error { return s.http.Serve(l) }
 func (s *Server) Shutdown(ctx context.Context) error { return s.http.Shutdown(ctx) }
 
 func (s *Server) handle(x *http1.Exchange) {
-	if splice.IsRequest(x) {
+	switch {
+	case bucketIn(x.Request.Host(), s.cfg.Domains) != nil: // any path is an object's key
+	case splice.IsRequest(x):
 		splice.Serve(x, s.cfg.Node, s.cfg.Guard)
+		return
+	case plugin.IsCheckIn(x):
+		s.desk.Serve(x, s.cfg.Node, s.cfg.Guard)
 		return
 	}
 	r := s.requests.Get().(*request)
@@ -97,14 +111,17 @@ func (s *Server) handle(x *http1.Exchange) {
 	r.reset(x)
 
 	err := s.admit(r)
-	refusal := err
-	if err == nil {
+	if r.refusal = err; err == nil {
+		serve := r.op.serve
+		if r.replayed {
+			serve = (*Server).replay
+		}
 		// Some refusals come only now: a symlink's target, a copy's source, a body's signature.
-		if err = r.op.serve(s, r); isRefusal(err) {
-			refusal = err
+		if err = serve(s, r); isRefusal(err) {
+			r.refusal = err
 		}
 	}
-	s.audit(r, r.path, refusal)
+	s.audit(r, r.path, r.refusal)
 	if err != nil {
 		s.fail(r, err)
 	}
@@ -112,8 +129,12 @@ func (s *Server) handle(x *http1.Exchange) {
 
 // admit fills in r, and returns nil if its operation may run.
 func (s *Server) admit(r *request) (err error) {
+	invalid := r.parse(s.cfg.Domains)
+	if r.replayed = s.originAuthorizes(r.path.Mount()); r.replayed {
+		r.signed.Caller = new(auth.Caller) // with no rights of its own
+		return invalid
+	}
 	// A stranger learns only that it is one, but the audit log says what it asked for.
-	invalid := r.parse()
 	if r.signed, err = s.cfg.Guard.Verify(&r.x.Request); err != nil {
 		return err
 	}
@@ -139,14 +160,18 @@ func (s *Server) auditAs(op string, r *request, p lake.Path, refusal error) {
 	}
 }
 
-// fail answers with the error. If part of another answer has left, the connection is reset instead.
+// fail answers with the error. If part of another answer has left, or the origin's has been lost, the
+// connection is reset instead.
 func (s *Server) fail(r *request, err error) {
-	failure := classify(err)
+	failure, lost := classify(err), errors.Is(err, errAnswerLost)
 	clientLeft := r.x.Context().Err() != nil || (r.x.Committed() && failure.code == internalError)
 	if failure.status >= http.StatusInternalServerError && failure.status != http.StatusNotImplemented && !clientLeft {
 		s.warnings.Do(func() {
-			s.cfg.Log.Warn("an S3 request failed", "op", r.operationName(), "path", r.path, "aborted", r.x.Committed(), "error", err)
+			s.cfg.Log.Warn("an S3 request failed", "op", r.operationName(), "path", r.path, "request_id", failure.id(),
+				"aborted", lost || r.x.Committed(), "error", err)
 		})
 	}
-	failure.answer(r.x, r.path.Mount(), r.key())
+	if !lost {
+		failure.answer(r.x, r.path.Mount(), r.key())
+	}
 }

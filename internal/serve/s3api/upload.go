@@ -16,13 +16,15 @@ import (
 )
 
 const (
-	// maxDocumentBytes bounds an XML body from a client or an origin. Ten thousand parts fit.
+	// maxDocumentBytes bounds an XML body from a client. Ten thousand parts fit.
 	maxDocumentBytes = 4 << 20
 	// chunkBytes is the size of the pieces in which a body goes to the origin.
 	chunkBytes = 64 << 10
 	// expectBytes is the size from which the origin is asked before a body is sent. A store that
 	// refuses a larger one closes the connection with it unread, and the refusal may be lost.
 	expectBytes = 256 << 10
+	// chunked is the length that fasthttp and net/http give a body with "Transfer-Encoding: chunked".
+	chunked = -1
 )
 
 // A producer writes a request's body. It returns the failures of its source; those of dst it may
@@ -31,7 +33,7 @@ type producer func(dst io.Writer) error
 
 // streamBody sends the client's body on as it comes. The body keeps its last bytes back until its
 // checks have passed, so the origin never gets the whole of a bad one.
-func (w *write) streamBody() error {
+func (w *relay) streamBody() error {
 	body, err := w.signed.Body(&w.x.Request, w.x.Body())
 	if err != nil {
 		return bodyError(err)
@@ -62,13 +64,13 @@ func (w *write) streamBody() error {
 
 // streamWithTrailer sends a body in unsigned aws-chunked form, the only way to give the origin a
 // checksum that arrives last. A multipart upload that began with a checksum needs one on every part.
-func (w *write) streamWithTrailer(body *auth.Body, trailer string) {
+func (w *relay) streamWithTrailer(body *auth.Body, trailer string) {
 	h := w.out.Header
 	h.Set("Content-Encoding", strings.TrimSuffix("aws-chunked,"+h.Get("Content-Encoding"), ","))
 	h.Set("X-Amz-Content-Sha256", "STREAMING-UNSIGNED-PAYLOAD-TRAILER")
 	h.Set("X-Amz-Decoded-Content-Length", strconv.FormatInt(body.Length, 10))
 	h.Set("X-Amz-Trailer", trailer)
-	w.out.ContentLength = -1
+	w.out.ContentLength = chunked
 
 	w.produce = func(dst io.Writer) error {
 		// The framing is HTTP's own. S3 refuses small chunks, so they are gathered.
@@ -83,15 +85,21 @@ func (w *write) streamWithTrailer(body *auth.Body, trailer string) {
 }
 
 // holdBody reads the client's document whole, and sends it on as it is.
-func (w *write) holdBody() error {
+func (w *relay) holdBody() error {
 	document, err := w.readDocument()
-	if err == nil {
-		w.setBody(document)
+	if err != nil {
+		return err
 	}
-	return err
+	// Some calls need a checksum, and the client's may have been a trailer, which is spent.
+	if w.op.selector == "tagging" && w.header("X-Amz-Trailer") != nil {
+		w.out.Header.Del("X-Amz-Sdk-Checksum-Algorithm")
+		w.out.Header.Set("Content-Md5", contentMD5(document))
+	}
+	w.setBody(document)
+	return nil
 }
 
-func (w *write) setBody(document []byte) {
+func (w *relay) setBody(document []byte) {
 	if w.out.ContentLength = int64(len(document)); len(document) > 0 {
 		w.produce = func(dst io.Writer) error {
 			_, _ = dst.Write(document)

@@ -6,20 +6,22 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lakecache/lakecache/internal/auth"
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/origin"
 )
 
-// readable says which of a mount's keys with that prefix the caller may read: all of them, or
+// covered says on which of a mount's keys with that prefix the caller has the right: all of them, or
 // those at and under the keys in some.
-func readable(caller *auth.Caller, mount, prefix string) (all bool, some []string) {
+func covered(caller *auth.Caller, right auth.Right, mount, prefix string) (all bool, some []string) {
 	start := mount + "/" + prefix
-	if caller.May(auth.Read, lake.Path(start[:strings.LastIndexByte(start, '/')])) {
+	if caller.May(right, lake.Path(start[:strings.LastIndexByte(start, '/')])) {
 		return true, nil
 	}
-	for _, granted := range caller.Prefixes(auth.Read) {
+	for _, granted := range caller.Prefixes(right) {
 		if strings.HasPrefix(string(granted), start) {
 			some = append(some, granted.Key())
 		}
@@ -27,16 +29,32 @@ func readable(caller *auth.Caller, mount, prefix string) (all bool, some []strin
 	return false, some
 }
 
+// A lister asks the node on behalf of one request.
+type lister struct {
+	node     *node.Node
+	read     lake.Request // whose path is the mount
+	stale    bool         // some page was
+	staleAge time.Duration
+}
+
+func (l *lister) list(ctx context.Context, q origin.Query) (origin.Listing, error) {
+	page, err := l.node.List(ctx, l.read, q)
+	if page.Stale {
+		l.stale, l.staleAge = true, max(l.staleAge, page.Age)
+	}
+	return page.Listing, err
+}
+
 // listVisible returns the page that the caller would get if the mount held only what it may read.
 // A truncated page is full, so the next begins at a key that the caller has seen.
-func (r *request) listVisible(o origin.Origin, q origin.Query) (visible origin.Listing, err error) {
-	all, some := readable(r.signed.Caller, r.path.Mount(), q.Prefix)
+func (r *request) listVisible(l *lister, q origin.Query) (visible origin.Listing, err error) {
+	all, some := covered(r.signed.Caller, auth.Read, r.path.Mount(), q.Prefix)
 	for q.Limit > 0 {
 		var page origin.Listing
 		if all {
-			page, err = o.List(r.x.Context(), q)
+			page, err = l.list(r.x.Context(), q)
 		} else {
-			page, err = listWithin(r.x.Context(), o, q, some)
+			page, err = listWithin(r.x.Context(), l, q, some)
 		}
 		if err != nil {
 			return origin.Listing{}, err
@@ -56,11 +74,11 @@ func (r *request) listVisible(o origin.Origin, q origin.Query) (visible origin.L
 
 // listWithin answers q from the given files and folders alone, whose keys all start with q.Prefix.
 // It never walks the rest of the mount, which may be vast or closed to the node.
-func listWithin(ctx context.Context, o origin.Origin, q origin.Query, keys []string) (origin.Listing, error) {
+func listWithin(ctx context.Context, l *lister, q origin.Query, keys []string) (origin.Listing, error) {
 	var merged origin.Listing
 	var horizon string // past it, some folder's entries are missing
 	for _, key := range keys {
-		page, err := listOne(ctx, o, q, key)
+		page, err := listOne(ctx, l, q, key)
 		if err != nil {
 			return origin.Listing{}, err
 		}
@@ -80,7 +98,11 @@ func listWithin(ctx context.Context, o origin.Origin, q origin.Query, keys []str
 }
 
 // listOne returns what the file or folder at key adds to q's answer.
-func listOne(ctx context.Context, o origin.Origin, q origin.Query, key string) (origin.Listing, error) {
+func listOne(ctx context.Context, l *lister, q origin.Query, key string) (origin.Listing, error) {
+	_, o, err := l.node.Origin(l.read.Path.Mount())
+	if err != nil {
+		return origin.Listing{}, err
+	}
 	info, err := o.Stat(ctx, key)
 	if errors.Is(err, lake.ErrNotFound) {
 		return origin.Listing{}, nil
@@ -94,7 +116,13 @@ func listOne(ctx context.Context, o origin.Origin, q origin.Query, key string) (
 		key, info = q.Prefix+head+q.Delimiter, lake.Info{Mode: fs.ModeDir}
 	} else if info.Mode.IsDir() {
 		q.Prefix = key
-		return o.List(ctx, q)
+		return l.list(ctx, q)
+	} else if isS3Object(&info) {
+		// Only a listing gives its owner. The node may be allowed to read the object but not to list it.
+		page, err := l.list(ctx, origin.Query{Prefix: key, Limit: 1})
+		if err == nil && len(page.Entries) == 1 && page.Entries[0].Key == key {
+			return origin.Listing{Entries: page.Entries}, nil
+		}
 	}
 	return origin.Listing{Entries: []lake.Entry{{Key: key, Info: info}}}, nil
 }

@@ -28,7 +28,7 @@ func TestPutIsRewrittenAndSignedAgain(t *testing.T) {
 	f.store.answer(200, "")
 	passed := []string{"If-None-Match: *", "Content-Md5: sum", "X-Amz-Checksum-Crc32: crc", "X-Amz-Meta-Colour: blue", "Content-Type: text/csv", "X-Amz-Acl: private"}
 	req := f.request("PUT /store/sales/a+b%20c?x-id=PutObject", "content", append(passed, "Cookie: c", "X-Amz-Security-Token: mine")...)
-	f.send(f.sign(req, "sales")).want(200, "").wantHeader("ETag", `"staged"`).wantHeader("X-Amz-Version-Id", "")
+	f.send(f.sign(req, "sales")).want(200, "").wantHeader("ETag", `"staged"`).wantHeader("X-Amz-Version-Id", "7")
 	f.wantChanged("store/sales/a+b c")
 
 	call := f.lastCall()
@@ -45,18 +45,22 @@ func TestPutIsRewrittenAndSignedAgain(t *testing.T) {
 func TestCallsAtTheStore(t *testing.T) {
 	f := newFixture(t)
 	for line, want := range map[string]string{
-		"PUT /store/folder/":                         "PUT /bucket/the%20root/folder/",
-		"DELETE /store/folder/":                      "DELETE /bucket/the%20root/folder/",
-		"POST /store/k?uploads":                      "POST /bucket/the%20root/k?uploads=",
-		"PUT /store/k?uploadId=a%2Bb&partNumber=2":   "PUT /bucket/the%20root/k?partNumber=2&uploadId=a%2Bb",
-		"GET /store/k?uploadId=u&max-parts=1&x-id=L": "GET /bucket/the%20root/k?max-parts=1&uploadId=u",
+		"PUT /store/folder/":                                     "PUT /bucket/the%20root/folder/",
+		"DELETE /store/folder/":                                  "DELETE /bucket/the%20root/folder/",
+		"DELETE /store/k?versionId=1":                            "DELETE /bucket/the%20root/k?versionId=1",
+		"GET /frozen/k?tagging&versionId=1":                      "GET /ice/k?tagging=&versionId=1",
+		"GET /frozen/k?partNumber=2&response-expires=a+b&policy": "GET /ice/k?partNumber=2&response-expires=a%20b",
+		"HEAD /frozen/folder/":                                   "HEAD /ice/folder/",
+		"POST /store/k?uploads":                                  "POST /bucket/the%20root/k?uploads=",
+		"PUT /store/k?uploadId=a%2Bb&partNumber=2":               "PUT /bucket/the%20root/k?partNumber=2&uploadId=a%2Bb",
+		"GET /store/k?uploadId=u&max-parts=1&x-id=L":             "GET /bucket/the%20root/k?max-parts=1&uploadId=u",
 	} {
 		f.do(line).want(200, "")
 		if got := f.lastCall().line; got != want {
 			t.Errorf("%s became %s, want %s", line, got, want)
 		}
 	}
-	for source, want := range map[string]string{"store/a%20b+c": "/bucket/the%20root/a%20b%2Bc", "/frozen/d/": "/ice/d/"} {
+	for source, want := range map[string]string{"store/a%20b+c": "/bucket/the%20root/a%20b%2Bc", "/frozen/d/": "/ice/d/", "frozen/k?versionId=1%262": "/ice/k?versionId=1%262"} {
 		f.do("PUT /store/copy", copySourceHeader+": "+source).want(200, "")
 		if got := f.lastCall().header.Values(copySourceHeader); !slices.Equal(got, []string{want}) {
 			t.Errorf("source %s became %q, want %s", source, got, want)
@@ -67,21 +71,22 @@ func TestCallsAtTheStore(t *testing.T) {
 func TestWritesThatAreRefused(t *testing.T) {
 	f := newFixture(t)
 	for _, op := range operations {
-		if op.name == "DeleteObjects" || op.level == onObject && !slices.Contains([]string{"GetObject", "HeadObject"}, op.name) {
+		if op.effect != reads || op.method != http.MethodGet && op.method != http.MethodHead && op.name != "CreateBucket" {
 			f.send(f.requestFor(&op, "frozen", "t")).wantError(403, "AccessDenied", "read-only")
 			f.send(f.requestFor(&op, "lake", "t")).wantError(403, "AccessDenied", "read-only")
 		}
 	}
-	for _, target := range []string{"k?acl", "k?tagging", "k?partNumber=1", "k?x-amz-acl=public-read", "k?x-amz-copy-source=store/a"} {
+	for _, target := range []string{"k?acl", "k?retention", "?tagging", "?acl", "?policy", "?versioning", "?lifecycle", "k?partNumber=1", "k?x-amz-acl=public-read", "k?x-amz-copy-source=store/a"} {
 		f.do("PUT /store/"+target).wantError(501, "NotImplemented", "")
 	}
 	for _, header := range []string{
 		"X-Amz-Acl: public-read", "X-Amz-Grant-Read: id=me", "X-Amz-Object-Lock-Mode: COMPLIANCE", "X-Amz-Write-Offset-Bytes: 1",
-		copySourceHeader + ": lake/file", copySourceHeader + ": far/file", copySourceHeader + ": store/file?versionId=1",
+		copySourceHeader + ": lake/file", copySourceHeader + ": far/file",
 	} {
 		f.do("PUT /store/k", header).wantError(501, "NotImplemented", "")
 	}
-	f.do("DELETE /store/k?versionId=1").wantError(501, "NotImplemented", "versionId")
+	f.do("DELETE /store/k?versionId=1", "X-Amz-Bypass-Governance-Retention: true").wantError(501, "NotImplemented", "bypass")
+	f.do("PUT /store/k", copySourceHeader+": store/k?acl").wantError(400, "InvalidArgument", "versionId")
 	f.do("DELETE /store").wantError(405, "MethodNotAllowed", "")
 	f.do("DELETE /store/k?uploadId=").wantError(400, "InvalidArgument", "uploadId")
 	f.do("PUT /store/k", copySourceHeader+": store").wantError(400, "InvalidArgument", "MOUNT/KEY")
@@ -115,12 +120,32 @@ func TestTheOriginsAnswerIsTheAnswer(t *testing.T) {
 		wantError(412, "PreconditionFailed", "taken")
 	complete(200, "  <Error><Code>InternalError</Code><Message>late</Message></Error>").wantError(200, "InternalError", "late")
 	complete(502, "Bad Gateway").wantError(502, "InternalError", "502")
-	complete(307, "").wantError(503, "ServiceUnavailable", "region")
-	complete(200, "<Result><Buck").wantError(503, "ServiceUnavailable", "may or may not")
+	complete(307, "").wantError(400, "Redirect", "region")
+	if a := complete(200, "<Result><Buck"); a.err == nil {
+		t.Errorf("half an answer became %d %s", a.status, a.body)
+	}
+}
 
-	f.store.serve(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
-	f.do("DELETE /store/k").wantError(503, "ServiceUnavailable", "may or may not")
-	f.wantChanged("store/k")
+// Any status would make the client send its conditional write again, and be refused for its own commit.
+func TestLostAnswerBreaksTheConnection(t *testing.T) {
+	f := newFixture(t)
+	f.store.serve(func(_ http.ResponseWriter, r *http.Request) {
+		f.store.note(r)
+		panic(http.ErrAbortHandler)
+	})
+	for line, body := range map[string]string{"PUT /store/k": "content", "DELETE /store/k": "", "POST /store/k?uploadId=u": "<Complete/>"} {
+		if a := f.send(f.request(line, body, "If-None-Match: *")); a.err == nil {
+			t.Errorf("%s got %d %s", line, a.status, a.body)
+		}
+		if call := f.lastCall(); !call.whole || call.body != body {
+			t.Errorf("the store got %+v", call)
+		}
+		f.wantChanged("store/k")
+	}
+	f.do("GET /store/k?tagging").wantError(503, "ServiceUnavailable", "")
+
+	f.store.server.Close()
+	f.do("DELETE /store/k").wantError(503, "ServiceUnavailable", "refused")
 }
 
 func TestOriginRefusesBeforeTheBody(t *testing.T) {
@@ -229,13 +254,15 @@ func TestDeleteObjects(t *testing.T) {
 	}
 	f.store.answer(200, "<DeleteResult><Deleted><Key>the root/sales/a&amp;b</Key></Deleted></DeleteResult>")
 	del(`<Object><Key>sales/a&amp;b</Key><ETag>e</ETag></Object><Object><Key>sales_pii/c</Key></Object><Object><Key>sales/d/</Key></Object>`+
-		`<Object><Key>sales/e</Key><VersionId>1</VersionId></Object><Object><Key></Key></Object>`).
-		wantParts(200, "<Deleted><Key>sales/a&amp;b</Key>", "<Key>sales_pii/c</Key><Code>AccessDenied", "<Key>sales/e</Key><Code>NotImplemented", "<Key></Key><Code>InvalidArgument")
-	f.wantChanged("store/sales/a&b", "store/sales/d")
+		`<Object><Key>sales/e</Key><VersionId>1</VersionId></Object><Object><Key></Key></Object>`, expectedOwnerHeader+": 42", "X-Amz-Checksum-Crc32: AAAAAA==").
+		wantParts(200, "<Deleted><Key>sales/a&amp;b</Key>", "<Key>sales_pii/c</Key><Code>AccessDenied", "<Key></Key><Code>InvalidArgument")
+	f.wantChanged("store/sales/a&b", "store/sales/d", "store/sales/e")
 
 	call := f.lastCall()
-	want := "<Object><Key>the root/sales/a&amp;b</Key><ETag>e</ETag></Object><Object><Key>the root/sales/d/</Key></Object></Delete>"
-	if call.line != "POST /bucket/?delete=" || !strings.HasSuffix(call.body, "</Quiet>"+want) || call.header.Get("Content-Md5") != contentMD5([]byte(call.body)) {
+	want := "<Object><Key>the root/sales/a&amp;b</Key><ETag>e</ETag></Object><Object><Key>the root/sales/d/</Key></Object>" +
+		"<Object><Key>the root/sales/e</Key><VersionId>1</VersionId></Object></Delete>"
+	if call.line != "POST /bucket/?delete=" || !strings.HasSuffix(call.body, "</Quiet>"+want) || call.header.Get("Content-Md5") != contentMD5([]byte(call.body)) ||
+		call.header.Get(expectedOwnerHeader) != "42" || call.header.Get("X-Amz-Checksum-Crc32") != "" {
 		t.Errorf("the store got %+v", call)
 	}
 

@@ -14,7 +14,12 @@ func (t timestamp) MarshalText() ([]byte, error) {
 	return time.Time(t).UTC().AppendFormat(nil, "2006-01-02T15:04:05.000Z"), nil
 }
 
-type owner struct{ ID, DisplayName string }
+const namespace = "http://s3.amazonaws.com/doc/2006-03-01/"
+
+type owner struct {
+	ID          string
+	DisplayName string `xml:",omitempty"`
+}
 
 func marshal(document any) []byte {
 	body, err := xml.Marshal(document)
@@ -32,14 +37,30 @@ func answerXML(x *http1.Exchange, status int, fields http1.Fields, document any)
 // what this package doesn't know about.
 type element struct {
 	XMLName   xml.Name
-	Namespace string    `xml:"xmlns,attr,omitempty"`
-	Text      string    `xml:",chardata"`
-	Children  []element `xml:",any"`
+	Namespace string      `xml:"xmlns,attr,omitempty"`
+	Attrs     []attribute `xml:",any,attr"`
+	Text      string      `xml:",chardata"`
+	Children  []element   `xml:",any"`
 }
 
-func textElement(name, text string) element {
-	return element{XMLName: xml.Name{Local: name}, Text: text}
+// An attribute keeps the prefix xsi, by which clients find the type of an ACL's grantee.
+type attribute struct{ xml.Attr }
+
+func (a *attribute) UnmarshalXMLAttr(attr xml.Attr) error {
+	switch a.Attr = attr; attr.Name.Space {
+	case "xmlns":
+		a.Name = xmlName("xmlns:" + attr.Name.Local)
+	case "http://www.w3.org/2001/XMLSchema-instance":
+		a.Name = xmlName("xsi:" + attr.Name.Local)
+	}
+	return nil
 }
+
+func (a attribute) MarshalXMLAttr(xml.Name) (xml.Attr, error) { return a.Attr, nil }
+
+func xmlName(local string) xml.Name { return xml.Name{Local: local} }
+
+func textElement(name, text string) element { return element{XMLName: xmlName(name), Text: text} }
 
 // child returns the text of the first child of that name.
 func (e *element) child(name string) string {
@@ -53,7 +74,6 @@ func (e *element) child(name string) string {
 
 // edit calls f on e and every element beneath it.
 func (e *element) edit(f func(*element)) {
-	e.XMLName.Space = "" // or encoding/xml would repeat it on every element
 	f(e)
 	for i := range e.Children {
 		e.Children[i].edit(f)
