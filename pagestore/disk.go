@@ -24,6 +24,7 @@ type disk struct {
 	freeBytes  atomic.Int64
 	floorBytes atomic.Int64 // the free space to leave
 	metaBytes  atomic.Int64
+	kind       atomic.Uint32 // a medium
 
 	// unscanned says that it may hold pages that the index lacks.
 	unscanned atomic.Bool
@@ -128,7 +129,7 @@ func (s *Store) closeDisks() {
 // claim takes the folder that d.dir now leads to, unless d has it already.
 func (d *disk) claim() error {
 	if old := d.folder.Load(); old == nil || !old.isAt(d.dir) {
-		f, err := claimFolder(d.dir, d.cfg.PageBytes, d.cfg.Log)
+		f, err := claimFolder(d.dir, d.cfg.PageBytes, old != nil, d.cfg.Log)
 		if err != nil {
 			return err
 		}
@@ -157,6 +158,9 @@ func (d *disk) measureFree() error {
 		return fmt.Errorf("asking for the free space: %w", err)
 	}
 	d.freeBytes.Store(int64(st.Bavail * uint64(st.Bsize)))
+	if d.cfg.inject == nil { // which may stall any operation
+		d.kind.Store(uint32(mediumOf(&st)))
+	}
 	floor := d.cfg.MinFreeBytes
 	if floor < 0 {
 		floor = min(int64(st.Blocks*uint64(st.Bsize))/50, 1<<30)
@@ -172,6 +176,8 @@ func (d *disk) spareBytes() int64 { return d.freeBytes.Load() - d.floorBytes.Loa
 func (d *disk) liveBytes() int64 { return baseBytes + d.metaBytes.Load() + d.pageBytes }
 
 func (d *disk) inService() bool { return d.fault.Load() == nil }
+
+func (d *disk) isBusy() bool { return d.busy[0].Load()+d.busy[1].Load() > 0 }
 
 // do runs an operation where watch can see it.
 func (d *disk) do(op op, f func() error) error {

@@ -46,7 +46,7 @@ func TestSickDiskIsAvoidedUntilItRecovers(t *testing.T) {
 				var failed atomic.Bool
 				go func() { failed.Store(c.trigger(f)) }()
 				wait(f.cfg.DiskTimeout * 5 / 4)
-				if !failed.Load() && name != "read hangs" {
+				if !failed.Load() {
 					t.Error("the call that met the fault hasn't failed")
 				}
 				if f.read(pageKey("a", 2)) || !f.read(pageKey("a", 1)) || f.Usage().Disks[0].Fault == "" || !f.Available() {
@@ -131,14 +131,19 @@ func TestDiskThatMissesTheStartJoinsLater(t *testing.T) {
 }
 
 func TestFolderClearedUnderARunningStore(t *testing.T) {
-	for _, names := range [][]string{{""}, {formatName, pagesName}} {
+	for _, names := range [][]string{{""}, {formatName, nodeIDName, pagesName}} {
 		synctest.Test(t, func(t *testing.T) {
 			f := open(t, Config{Dirs: []string{filepath.Join(t.TempDir(), "cache")}}).run()
 			f.fill("a", "", 1)
+			id, err := f.NodeID()
+			must(t, err)
 			for _, name := range names {
 				must(t, os.RemoveAll(filepath.Join(f.cfg.Dirs[0], name)))
 			}
 			wait(3 * checkEvery)
+			if kept, _ := os.ReadFile(filepath.Join(f.cfg.Dirs[0], nodeIDName)); string(kept) != id+"\n" {
+				t.Errorf("the node's ID is now %q", kept)
+			}
 			if f.read(pageKey("a", 0)) {
 				t.Error("a deleted page was read")
 			}
@@ -147,6 +152,18 @@ func TestFolderClearedUnderARunningStore(t *testing.T) {
 				t.Error("the page wasn't cached again")
 			}
 		})
+	}
+}
+
+func TestNodeIDOutlivesADeletionJustBeforeTheStop(t *testing.T) {
+	cfg := Config{Dirs: []string{filepath.Join(t.TempDir(), "cache")}}
+	f := open(t, cfg)
+	want, err := f.NodeID()
+	must(t, errors.Join(err, os.RemoveAll(cfg.Dirs[0])))
+	writeFiles(t, cfg.Dirs[0], map[string]string{metaName: "the caller's last records"})
+	must(t, f.Close())
+	if got, err := open(t, cfg).NodeID(); got != want {
+		t.Errorf("NodeID gave %q, %v; want %q", got, err, want)
 	}
 }
 

@@ -28,11 +28,13 @@ type pageFile struct {
 	key   Key
 	shape pagefile.Shape // as when it was opened; later chunks need a new pageFile
 
-	fd       int
+	fd       int // -1 until it is open
 	stamp    stamp
 	openedAt time.Duration
 	trailer  pagefile.Trailer
 	verified []atomic.Uint64 // a bit for each checksum; they hold for as long as the stamp does
+
+	cold atomic.Bool // it was not in memory when opened, and has had no large read since
 
 	refs     atomic.Int32
 	fileOnce sync.Once
@@ -63,9 +65,18 @@ func (s *Store) identity(key Key, shape pagefile.Shape) *pagefile.Identity {
 
 // openFile opens p's file for one user, or removes the page if the file is bad.
 func (s *Store) openFile(p *page, shape pagefile.Shape) (*pageFile, error) {
-	f := &pageFile{s: s, page: p, disk: s.disks[p.Value.disk], key: p.Value.key(), shape: shape, openedAt: s.now()}
+	f := &pageFile{s: s, page: p, disk: s.disks[p.Value.disk], key: p.Value.key(), shape: shape, fd: -1, openedAt: s.now()}
 	f.refs.Store(1)
-	if err := f.disk.do(opOpen, f.open); err != nil {
+	trailer := make([]byte, shape.TrailerBytes())
+	err := f.disk.atOnce(func() error { return f.openFromMemory(trailer) })
+	if errors.Is(err, errWouldWait) {
+		err = f.await(opOpen, func() error { return f.open(trailer) })
+	}
+	if err == nil {
+		err = f.parse(trailer)
+	}
+	if err != nil {
+		defer f.release()
 		return nil, f.reject(err)
 	}
 	return f, nil
@@ -73,38 +84,45 @@ func (s *Store) openFile(p *page, shape pagefile.Shape) (*pageFile, error) {
 
 func (f *pageFile) path() string { return f.disk.dir + "/" + f.key.path(f.shape) }
 
-func (f *pageFile) open() (err error) {
-	const anywhere = directory(unix.AT_FDCWD)
-	f.fd, err = anywhere.open(f.path(), unix.O_RDONLY)
+// openFromMemory does as much of open as needs no wait.
+func (f *pageFile) openFromMemory(trailer []byte) (err error) {
+	if f.fd, err = openFromMemory(f.path(), f.disk.medium()); err != nil {
+		return errWouldWait
+	}
+	if f.stamp, err = f.stat(); err != nil {
+		return err
+	}
+	err = readFromMemory(f.fd, trailer, f.shape.Length, f.disk.medium())
+	f.cold.Store(errors.Is(err, errNotInMemory))
+	return err
+}
+
+func (f *pageFile) open(trailer []byte) (err error) {
+	if f.fd < 0 {
+		f.fd, err = openToRead(f.path(), 0)
+	}
 	if errors.Is(err, fs.ErrNotExist) && !f.shape.Whole() {
 		// The page may have grown just now, and so have another name.
 		names := &f.disk.shards[f.key.File[0]]
 		names.Lock()
 		f.shape = f.s.shapeOf(f.page)
-		f.fd, err = anywhere.open(f.path(), unix.O_RDONLY)
+		f.fd, err = openToRead(f.path(), 0)
 		names.Unlock()
+	}
+	if err == nil {
+		f.stamp, err = f.stat()
 	}
 	if err != nil {
 		return err
 	}
-	if err = f.readTrailer(); err != nil {
-		_ = unix.Close(f.fd)
-	}
-	return err
+	return readAt(f.fd, trailer, f.shape.Length)
 }
 
-func (f *pageFile) readTrailer() (err error) {
-	if f.stamp, err = f.stat(); err != nil {
-		return err
-	}
+func (f *pageFile) parse(trailer []byte) (err error) {
 	if want := f.shape.FileBytes(); f.stamp.size != want {
 		return fmt.Errorf("%w: the file has %d bytes, not %d", ErrDamaged, f.stamp.size, want)
 	}
-	b := make([]byte, f.shape.TrailerBytes())
-	if err := readAt(f.fd, b, f.shape.Length); err != nil {
-		return err
-	}
-	if f.trailer, err = pagefile.ParseTrailer(b, f.s.identity(f.key, f.shape)); err != nil {
+	if f.trailer, err = pagefile.ParseTrailer(trailer, f.s.identity(f.key, f.shape)); err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	f.verified = make([]atomic.Uint64, (f.shape.Length-1)/f.span()/64+1)
@@ -128,6 +146,9 @@ func (f *pageFile) setVerified(from, to int64) {
 // reject acts on a failure to open, read or verify the file, and returns the error for the caller.
 func (f *pageFile) reject(err error) error {
 	s := f.s
+	if errors.Is(err, errHung) { // the page may be none the worse
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
 	if isShortage(err) {
 		s.closeFiles(0)
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
@@ -158,10 +179,18 @@ func (f *pageFile) osFile() *os.File {
 
 func (f *pageFile) release() {
 	switch {
-	case f.refs.Add(-1) > 0:
-	case f.file != nil:
-		f.file.Close()
+	case f.refs.Add(-1) > 0 || f.fd < 0:
+	case f.disk.medium() == remote || f.s.isGone(f.page): // closing a deleted file frees its blocks
+		go f.close()
 	default:
+		f.close()
+	}
+}
+
+func (f *pageFile) close() {
+	if f.file != nil {
+		f.file.Close()
+	} else {
 		_ = unix.Close(f.fd) // nothing was written through it
 	}
 }

@@ -42,8 +42,9 @@ type folder struct {
 	conn syscall.RawConn // of lock
 }
 
-// claimFolder locks dir, making it if need be, and checks that it is empty or ours.
-func claimFolder(dir string, pageBytes int64, log *slog.Logger) (*folder, error) {
+// claimFolder locks dir, making it if need be, and checks that it is empty or ours. again says that
+// this process had a folder there before.
+func claimFolder(dir string, pageBytes int64, again bool, log *slog.Logger) (*folder, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -61,7 +62,7 @@ func claimFolder(dir string, pageBytes int64, log *slog.Logger) (*folder, error)
 	case errors.Is(err, unix.EWOULDBLOCK):
 		err = fmt.Errorf("it is locked by another cache node, or listed twice; %w: stop that node, or give this one a folder of its own", errRefused)
 	case err == nil:
-		err = f.checkFormat(pageBytes, log.With("dir", dir))
+		err = f.checkFormat(pageBytes, again, log.With("dir", dir))
 	}
 	if err != nil {
 		f.close()
@@ -77,7 +78,7 @@ func (f *folder) close() {
 	f.root.Close()
 }
 
-func (f *folder) checkFormat(pageBytes int64, log *slog.Logger) error {
+func (f *folder) checkFormat(pageBytes int64, again bool, log *slog.Logger) error {
 	text, err := f.root.ReadFile(formatName)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.EISDIR) {
 		return err
@@ -90,7 +91,7 @@ func (f *folder) checkFormat(pageBytes int64, log *slog.Logger) error {
 		return fmt.Errorf("it has disk format %d, and this program knows only %d; %w: run a newer lakecache, or empty the folder",
 			version, formatVersion, errRefused)
 	case fields < 2:
-		if err := f.checkNotForeign(marked); err != nil {
+		if err := f.checkNotForeign(marked, again); err != nil {
 			return err
 		}
 		if marked {
@@ -113,14 +114,15 @@ func (f *folder) checkFormat(pageBytes int64, log *slog.Logger) error {
 
 // checkNotForeign accepts a folder with no readable FORMAT if it is empty, or if it has that file
 // and is plainly ours by the names of the rest.
-func (f *folder) checkNotForeign(marked bool) error {
+func (f *folder) checkNotForeign(marked, again bool) error {
 	names, err := f.names()
 	if err != nil {
 		return err
 	}
 	ours := marked && (slices.Contains(names, nodeIDName) || slices.Contains(names, metaName))
 	for _, name := range names {
-		if name == "lost+found" || name == formatName+tempSuffix {
+		// The store's caller may be the first to notice a new folder, and put its metadata there.
+		if name == "lost+found" || name == formatName+tempSuffix || again && name == metaName {
 			continue
 		}
 		known := slices.Contains([]string{formatName, nodeIDName, metaName, pagesName, probeName}, name)
@@ -180,38 +182,4 @@ func (f *folder) isAt(dir string) bool {
 	}
 	named, err := os.Stat(dir)
 	return err == nil && os.SameFile(held, named)
-}
-
-// NodeID returns the ID kept in the cache folders, making one if there is none. Every folder gets a
-// copy, so that the ID outlives any one disk.
-func (s *Store) NodeID() (string, error) {
-	s.nodeIDMu.Lock()
-	defer s.nodeIDMu.Unlock()
-	var id string
-	var lacking []*folder
-	for _, d := range s.disks {
-		f := d.folder.Load()
-		if f == nil || !d.inService() {
-			continue
-		}
-		text, _ := f.root.ReadFile(nodeIDName) // one that can't be read is written again
-		if kept := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")); kept == "" {
-			lacking = append(lacking, f)
-		} else if id == "" {
-			id = kept
-		}
-	}
-	saved := id != ""
-	if !saved {
-		id = "node-" + strings.ToLower(rand.Text()[:12])
-	}
-	var errs error
-	for _, f := range lacking {
-		err := f.writeDurably(nodeIDName, id+"\n")
-		saved, errs = saved || err == nil, errors.Join(errs, err)
-	}
-	if !saved {
-		return "", fmt.Errorf("saving the node's ID: %w", errs)
-	}
-	return id, nil
 }

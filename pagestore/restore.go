@@ -2,6 +2,7 @@ package pagestore
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -74,8 +75,13 @@ func (s *Store) restoreNow(o Object) {
 	s.unlock()
 	found := &foundObject{id: o}
 	for _, d := range s.disks {
-		if d.inService() {
-			d.blame(s.scanObject(d, found))
+		if !d.inService() {
+			continue
+		}
+		more := &foundObject{id: o}
+		err := d.await(func() error { return s.scanObject(d, more) })
+		if d.blame(err); !errors.Is(err, errHung) {
+			found.merge(more)
 		}
 	}
 	s.adopt(found, false)
@@ -191,7 +197,9 @@ func (s *Store) adopt(found *foundObject, late bool) {
 	s.unlock()
 
 	for _, j := range found.junk {
-		s.removeJunk(j.disk, found.id.File[0], j.name)
+		if j.disk.inService() {
+			_ = j.disk.await(func() error { s.removeJunk(j.disk, found.id.File[0], j.name); return nil }) // the next restore tries again
+		}
 	}
 }
 

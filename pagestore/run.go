@@ -109,7 +109,7 @@ func (s *Store) tend(ctx context.Context, d *disk) {
 			s.revive(d)
 			continue
 		}
-		err := d.do(opCheck, d.checkFolder)
+		err := d.do(opCheck, func() error { return s.checkFolder(d) })
 		d.blame(err)
 		s.closeFiles(trustFor)
 		s.mu.Lock()
@@ -128,7 +128,7 @@ func (s *Store) tend(ctx context.Context, d *disk) {
 
 // checkFolder measures the folder, and marks it again if someone has emptied it: with pages and no
 // FORMAT, the next start would take it for someone else's.
-func (d *disk) checkFolder() error {
+func (s *Store) checkFolder(d *disk) error {
 	f := d.folder.Load()
 	if !f.isAt(d.dir) {
 		return errors.New("the folder has been deleted, moved or mounted over")
@@ -137,6 +137,9 @@ func (d *disk) checkFolder() error {
 		if err := f.mark(d.cfg.PageBytes); err != nil && !isFull(err) {
 			return err
 		}
+	}
+	if err := s.writeNodeID(d); err != nil && !isFull(err) {
+		return err
 	}
 	return d.measure()
 }
@@ -164,10 +167,14 @@ func (s *Store) keepFloor(d *disk) {
 
 // revive puts d back into service if nothing on it still hangs, and it can write and read a file.
 func (s *Store) revive(d *disk) {
-	if !s.isRestored() || d.busy[0].Load()+d.busy[1].Load() > 0 {
+	if !s.isRestored() || d.isBusy() {
 		return
 	}
-	if err := d.probe(); err != nil {
+	err := d.probe()
+	if err == nil {
+		err = d.do(opCheck, func() error { return s.checkFolder(d) })
+	}
+	if err != nil {
 		d.fault.Store(&err)
 		return
 	}

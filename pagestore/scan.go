@@ -43,6 +43,11 @@ type junk struct {
 	name string
 }
 
+func (o *foundObject) merge(more *foundObject) {
+	o.pages, o.junk = append(o.pages, more.pages...), append(o.junk, more.junk...)
+	o.newest, o.damaged = max(o.newest, more.newest), o.damaged+more.damaged
+}
+
 func (a findings) merge(b findings) findings {
 	if a == nil {
 		return b
@@ -51,8 +56,7 @@ func (a findings) merge(b findings) findings {
 		if found := a[id]; found == nil {
 			a[id] = more
 		} else {
-			found.pages, found.junk = append(found.pages, more.pages...), append(found.junk, more.junk...)
-			found.newest, found.damaged = max(found.newest, more.newest), found.damaged+more.damaged
+			found.merge(more)
 		}
 	}
 	return a

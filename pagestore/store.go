@@ -60,8 +60,8 @@ type Config struct {
 	openFiles int
 	// ScrubBytesPerSecond is the pace at which Run reads all pages in search of rot. 0 is never.
 	ScrubBytesPerSecond int64
-	// DiskTimeout is how long one operation may take before its disk goes out of service. The
-	// default is 5 s.
+	// DiskTimeout is how long one operation may take before its disk goes out of service, and
+	// its caller goes on without it. The default is 5 s.
 	DiskTimeout time.Duration
 
 	// AccountOf gives the account of an object found on disk, or false to have it deleted. It is
@@ -121,9 +121,12 @@ type Store struct {
 	disks    []*disk
 	metaDisk *disk
 	nodeIDMu sync.Mutex
+	nodeID   atomic.Pointer[string] // nil until NodeID has been called
 
-	index [256]indexPart
-	open  openFiles
+	index       [256]indexPart
+	open        openFiles
+	direct      *directBuffers
+	sendWatches sync.Pool // of *sendWatch
 
 	life    context.Context // ends at Close
 	end     context.CancelFunc
@@ -150,6 +153,7 @@ func Open(cfg Config) (*Store, error) {
 	}
 	s := &Store{cfg: cfg, opened: time.Now(), restored: make(chan struct{}), damageLog: rate.Sometimes{First: 10, Interval: time.Second}}
 	s.life, s.end = context.WithCancel(context.Background())
+	s.direct = new(directBuffers)
 	s.open.slots = make([]atomic.Pointer[pageFile], cfg.openFiles)
 	s.mu.writes = map[*page]chan struct{}{}
 	s.mu.restore.seen = map[Object]struct{}{}
@@ -181,7 +185,10 @@ func (s *Store) Close() error {
 		return nil
 	}
 	for _, d := range s.disks {
-		s.workers.Go(func() { s.emptyTrash(context.Background(), d) })
+		s.workers.Go(func() {
+			s.emptyTrash(context.Background(), d)
+			s.keepNodeID(d)
+		})
 	}
 	s.end()
 	s.closed.Store(true)

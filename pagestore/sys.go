@@ -58,6 +58,16 @@ func (d directory) unlink(name string) error {
 	return err
 }
 
+// openToRead leaves the file's access time alone if it may, which saves a write.
+func openToRead(path string, flags int) (int, error) {
+	const anywhere = directory(unix.AT_FDCWD)
+	fd, err := anywhere.open(path, unix.O_RDONLY|noAccessTime|flags)
+	if errors.Is(err, unix.EPERM) { // it is another user's
+		return anywhere.open(path, unix.O_RDONLY|flags)
+	}
+	return fd, err
+}
+
 func uninterrupted(call func() (int, error)) (int, error) {
 	for {
 		if n, err := call(); !errors.Is(err, unix.EINTR) {

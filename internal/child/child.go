@@ -20,8 +20,8 @@ const logBytes = 1 << 20
 
 // Addresses are where a daemon listens, as its log gives them.
 type Addresses struct {
-	ID                        string
-	HTTP, GRPC, Gossip, Admin string
+	ID                                 string
+	HTTP, GRPC, Gossip, Admin, WebHDFS string
 }
 
 // A Daemon is a running child.

@@ -21,7 +21,7 @@ const (
 
 var errTooLong = errors.New("the answer is longer than its Content-Length")
 
-// An Exchange is one request and its answer. It is not safe for concurrent use.
+// An Exchange is one request and its answer. Only [Exchange.Abort] is safe for concurrent use.
 type Exchange struct {
 	// Request is the request's header. The slices that it gives last until the handler returns.
 	Request fasthttp.RequestHeader
@@ -76,6 +76,15 @@ func (x *Exchange) CheckClient() {
 	x.conn.allowRead(time.Millisecond)
 	if _, err := x.conn.in.Peek(1); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		x.conn.cancel()
+	}
+}
+
+// Abort breaks the answer off while its handler is stuck in WriteFile, so that the client retries.
+func (x *Exchange) Abort() {
+	x.conn.cancel()
+	// A reset needs a Close, which would wait for the stuck call.
+	if half, ok := x.conn.socket().(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite() // fails only if the client has gone
 	}
 }
 
@@ -155,7 +164,8 @@ func (x *Exchange) Write(p []byte) (int, error) {
 }
 
 // WriteFile adds the bytes [off, off+n) of f to the answer's body, and returns how many it added.
-// It leaves f's position alone. If it is f that failed, the rest may still be written another way.
+// It leaves f's position alone. If it is f that failed, the rest may still be written another way,
+// and an error of its disk is an [*os.PathError].
 func (x *Exchange) WriteFile(f *os.File, off, n int64) (int64, error) {
 	if n > x.owedBytes {
 		return 0, errTooLong

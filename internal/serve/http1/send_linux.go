@@ -96,5 +96,19 @@ func (j *job) write(socket int) (int, error) {
 		return unix.SendmsgN(socket, j.data[j.off:], nil, nil, j.flags)
 	}
 	off := j.off
-	return unix.Sendfile(socket, int(j.file.Fd()), &off, int(j.end-j.off))
+	n, err := unix.Sendfile(socket, int(j.file.Fd()), &off, int(j.end-j.off))
+	if err != nil && isDiskError(err) {
+		err = &os.PathError{Op: "sendfile", Path: j.file.Name(), Err: err}
+	}
+	return n, err
+}
+
+// isDiskError reports whether an error of sendfile is one that only the file can have caused.
+func isDiskError(err error) bool {
+	errno, _ := errors.AsType[unix.Errno](err)
+	switch errno {
+	case unix.EIO, unix.EUCLEAN, unix.EBADMSG, unix.EILSEQ, unix.ENODATA, unix.ENODEV, unix.ENXIO, unix.EREMOTEIO, unix.ESTALE:
+		return true
+	}
+	return false
 }

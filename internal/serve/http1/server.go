@@ -140,7 +140,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for c := range s.mu.conns {
-			c.reset()
+			go c.reset() // it waits for a sendfile, which may be stuck on a disk
 		}
 	})
 	s.running.Wait()

@@ -20,7 +20,6 @@ const (
 )
 
 func TestDamagedPageFiles(t *testing.T) {
-	const pageBytes = 1 << 20
 	s := newSite(t, 4, 3*pageBytes)
 	m := s.AddNode("a")
 	for _, stopped := range []bool{false, true} {
