@@ -9,6 +9,7 @@ package api
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -20,6 +21,58 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
+
+type WriterState int32
+
+const (
+	// More writes may come.
+	WriterState_WRITER_STATE_OPEN WriterState = 0
+	// The run has stopped, and the mark is its last.
+	WriterState_WRITER_STATE_CLOSED WriterState = 1
+	// The run was given up for lost, perhaps with writes after the mark.
+	WriterState_WRITER_STATE_ABANDONED WriterState = 2
+)
+
+// Enum value maps for WriterState.
+var (
+	WriterState_name = map[int32]string{
+		0: "WRITER_STATE_OPEN",
+		1: "WRITER_STATE_CLOSED",
+		2: "WRITER_STATE_ABANDONED",
+	}
+	WriterState_value = map[string]int32{
+		"WRITER_STATE_OPEN":      0,
+		"WRITER_STATE_CLOSED":    1,
+		"WRITER_STATE_ABANDONED": 2,
+	}
+)
+
+func (x WriterState) Enum() *WriterState {
+	p := new(WriterState)
+	*p = x
+	return p
+}
+
+func (x WriterState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (WriterState) Descriptor() protoreflect.EnumDescriptor {
+	return file_api_admin_proto_enumTypes[0].Descriptor()
+}
+
+func (WriterState) Type() protoreflect.EnumType {
+	return &file_api_admin_proto_enumTypes[0]
+}
+
+func (x WriterState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use WriterState.Descriptor instead.
+func (WriterState) EnumDescriptor() ([]byte, []int) {
+	return file_api_admin_proto_rawDescGZIP(), []int{0}
+}
 
 type StatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -381,7 +434,9 @@ func (x *Disk) GetFault() string {
 type ForgetRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// mount/key, or an origin URI. Those that the node has no mount for are ignored.
-	Paths         []string `protobuf:"bytes,1,rep,name=paths,proto3" json:"paths,omitempty"`
+	Paths []string `protobuf:"bytes,1,rep,name=paths,proto3" json:"paths,omitempty"`
+	// Set by a node that numbers its writes. The paths are then origin URIs, and the empty one is all.
+	Notice        *Notice `protobuf:"bytes,2,opt,name=notice,proto3" json:"notice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -423,8 +478,17 @@ func (x *ForgetRequest) GetPaths() []string {
 	return nil
 }
 
+func (x *ForgetRequest) GetNotice() *Notice {
+	if x != nil {
+		return x.Notice
+	}
+	return nil
+}
+
 type ForgetResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Answers a notice.
+	Receipt       *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -459,11 +523,417 @@ func (*ForgetResponse) Descriptor() ([]byte, []int) {
 	return file_api_admin_proto_rawDescGZIP(), []int{5}
 }
 
+func (x *ForgetResponse) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
+// A Notice says that a request's paths hold all of a writer's writes after one number and up to another.
+type Notice struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Writer *WriterMark            `protobuf:"bytes,1,opt,name=writer,proto3" json:"writer,omitempty"`
+	After  uint64                 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
+	// The writer acknowledges no later write without the node's receipt for this long from the moment,
+	// which is that of the node's last receipt.
+	Lease  *durationpb.Duration `protobuf:"bytes,3,opt,name=lease,proto3" json:"lease,omitempty"`
+	Moment *Moment              `protobuf:"bytes,4,opt,name=moment,proto3" json:"moment,omitempty"`
+	// The other writers that it knows. They are sent to a node that has no lease.
+	Others        *WriterMarks `protobuf:"bytes,5,opt,name=others,proto3" json:"others,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Notice) Reset() {
+	*x = Notice{}
+	mi := &file_api_admin_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Notice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Notice) ProtoMessage() {}
+
+func (x *Notice) ProtoReflect() protoreflect.Message {
+	mi := &file_api_admin_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Notice.ProtoReflect.Descriptor instead.
+func (*Notice) Descriptor() ([]byte, []int) {
+	return file_api_admin_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Notice) GetWriter() *WriterMark {
+	if x != nil {
+		return x.Writer
+	}
+	return nil
+}
+
+func (x *Notice) GetAfter() uint64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+func (x *Notice) GetLease() *durationpb.Duration {
+	if x != nil {
+		return x.Lease
+	}
+	return nil
+}
+
+func (x *Notice) GetMoment() *Moment {
+	if x != nil {
+		return x.Moment
+	}
+	return nil
+}
+
+func (x *Notice) GetOthers() *WriterMarks {
+	if x != nil {
+		return x.Others
+	}
+	return nil
+}
+
+type Receipt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How far the node has got with the writer's log.
+	Number        uint64  `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Leased        bool    `protobuf:"varint,2,opt,name=leased,proto3" json:"leased,omitempty"`
+	Moment        *Moment `protobuf:"bytes,3,opt,name=moment,proto3" json:"moment,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Receipt) Reset() {
+	*x = Receipt{}
+	mi := &file_api_admin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Receipt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Receipt) ProtoMessage() {}
+
+func (x *Receipt) ProtoReflect() protoreflect.Message {
+	mi := &file_api_admin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
+func (*Receipt) Descriptor() ([]byte, []int) {
+	return file_api_admin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Receipt) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Receipt) GetLeased() bool {
+	if x != nil {
+		return x.Leased
+	}
+	return false
+}
+
+func (x *Receipt) GetMoment() *Moment {
+	if x != nil {
+		return x.Moment
+	}
+	return nil
+}
+
+// A Moment is a reading of one node's own clock.
+type Moment struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Run           uint64                 `protobuf:"fixed64,1,opt,name=run,proto3" json:"run,omitempty"`
+	Nanos         int64                  `protobuf:"varint,2,opt,name=nanos,proto3" json:"nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Moment) Reset() {
+	*x = Moment{}
+	mi := &file_api_admin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Moment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Moment) ProtoMessage() {}
+
+func (x *Moment) ProtoReflect() protoreflect.Message {
+	mi := &file_api_admin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Moment.ProtoReflect.Descriptor instead.
+func (*Moment) Descriptor() ([]byte, []int) {
+	return file_api_admin_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Moment) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *Moment) GetNanos() int64 {
+	if x != nil {
+		return x.Nanos
+	}
+	return 0
+}
+
+// A WriterMark is a place in the log of the writes through one node.
+type WriterMark struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// A log outlasts a restart, unless it may lack a write.
+	Log uint64 `protobuf:"fixed64,2,opt,name=log,proto3" json:"log,omitempty"`
+	// Grows with each start of the node.
+	Run int64 `protobuf:"varint,3,opt,name=run,proto3" json:"run,omitempty"`
+	// Writes count from 1.
+	Number uint64      `protobuf:"varint,4,opt,name=number,proto3" json:"number,omitempty"`
+	State  WriterState `protobuf:"varint,5,opt,name=state,proto3,enum=lakecache.v1.WriterState" json:"state,omitempty"`
+	// Origin URIs that all its writes are within.
+	Roots         []string `protobuf:"bytes,6,rep,name=roots,proto3" json:"roots,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WriterMark) Reset() {
+	*x = WriterMark{}
+	mi := &file_api_admin_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WriterMark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WriterMark) ProtoMessage() {}
+
+func (x *WriterMark) ProtoReflect() protoreflect.Message {
+	mi := &file_api_admin_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WriterMark.ProtoReflect.Descriptor instead.
+func (*WriterMark) Descriptor() ([]byte, []int) {
+	return file_api_admin_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *WriterMark) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *WriterMark) GetLog() uint64 {
+	if x != nil {
+		return x.Log
+	}
+	return 0
+}
+
+func (x *WriterMark) GetRun() int64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *WriterMark) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *WriterMark) GetState() WriterState {
+	if x != nil {
+		return x.State
+	}
+	return WriterState_WRITER_STATE_OPEN
+}
+
+func (x *WriterMark) GetRoots() []string {
+	if x != nil {
+		return x.Roots
+	}
+	return nil
+}
+
+type WriterMarks struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Marks         []*WriterMark          `protobuf:"bytes,1,rep,name=marks,proto3" json:"marks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WriterMarks) Reset() {
+	*x = WriterMarks{}
+	mi := &file_api_admin_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WriterMarks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WriterMarks) ProtoMessage() {}
+
+func (x *WriterMarks) ProtoReflect() protoreflect.Message {
+	mi := &file_api_admin_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WriterMarks.ProtoReflect.Descriptor instead.
+func (*WriterMarks) Descriptor() ([]byte, []int) {
+	return file_api_admin_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *WriterMarks) GetMarks() []*WriterMark {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+// KeptWrites is a writer's log, as it rests in the cache folder.
+type KeptWrites struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Mark  *WriterMark            `protobuf:"bytes,1,opt,name=mark,proto3" json:"mark,omitempty"`
+	// The latest writes, up to the mark.
+	Uris []string `protobuf:"bytes,2,rep,name=uris,proto3" json:"uris,omitempty"`
+	// Writes may have been under way, which the mark doesn't count.
+	Unsettled bool `protobuf:"varint,3,opt,name=unsettled,proto3" json:"unsettled,omitempty"`
+	// The writer had other nodes to tell.
+	HadCompany    bool `protobuf:"varint,4,opt,name=had_company,json=hadCompany,proto3" json:"had_company,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeptWrites) Reset() {
+	*x = KeptWrites{}
+	mi := &file_api_admin_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeptWrites) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeptWrites) ProtoMessage() {}
+
+func (x *KeptWrites) ProtoReflect() protoreflect.Message {
+	mi := &file_api_admin_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeptWrites.ProtoReflect.Descriptor instead.
+func (*KeptWrites) Descriptor() ([]byte, []int) {
+	return file_api_admin_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *KeptWrites) GetMark() *WriterMark {
+	if x != nil {
+		return x.Mark
+	}
+	return nil
+}
+
+func (x *KeptWrites) GetUris() []string {
+	if x != nil {
+		return x.Uris
+	}
+	return nil
+}
+
+func (x *KeptWrites) GetUnsettled() bool {
+	if x != nil {
+		return x.Unsettled
+	}
+	return false
+}
+
+func (x *KeptWrites) GetHadCompany() bool {
+	if x != nil {
+		return x.HadCompany
+	}
+	return false
+}
+
 var File_api_admin_proto protoreflect.FileDescriptor
 
 const file_api_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x0fapi/admin.proto\x12\flakecache.v1\x1a\x10api/router.proto\"\x0f\n" +
+	"\x0fapi/admin.proto\x12\flakecache.v1\x1a\x10api/router.proto\x1a\x1egoogle/protobuf/duration.proto\"\x0f\n" +
 	"\rStatusRequest\"\xde\x05\n" +
 	"\x0eStatusResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
@@ -505,10 +975,46 @@ const file_api_admin_proto_rawDesc = "" +
 	"used_bytes\x18\x02 \x01(\x03R\tusedBytes\x12\x1d\n" +
 	"\n" +
 	"free_bytes\x18\x03 \x01(\x03R\tfreeBytes\x12\x14\n" +
-	"\x05fault\x18\x04 \x01(\tR\x05fault\"%\n" +
+	"\x05fault\x18\x04 \x01(\tR\x05fault\"S\n" +
 	"\rForgetRequest\x12\x14\n" +
-	"\x05paths\x18\x01 \x03(\tR\x05paths\"\x10\n" +
-	"\x0eForgetResponse2\x91\x01\n" +
+	"\x05paths\x18\x01 \x03(\tR\x05paths\x12,\n" +
+	"\x06notice\x18\x02 \x01(\v2\x14.lakecache.v1.NoticeR\x06notice\"A\n" +
+	"\x0eForgetResponse\x12/\n" +
+	"\areceipt\x18\x01 \x01(\v2\x15.lakecache.v1.ReceiptR\areceipt\"\xe2\x01\n" +
+	"\x06Notice\x120\n" +
+	"\x06writer\x18\x01 \x01(\v2\x18.lakecache.v1.WriterMarkR\x06writer\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\x04R\x05after\x12/\n" +
+	"\x05lease\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12,\n" +
+	"\x06moment\x18\x04 \x01(\v2\x14.lakecache.v1.MomentR\x06moment\x121\n" +
+	"\x06others\x18\x05 \x01(\v2\x19.lakecache.v1.WriterMarksR\x06others\"g\n" +
+	"\aReceipt\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
+	"\x06leased\x18\x02 \x01(\bR\x06leased\x12,\n" +
+	"\x06moment\x18\x03 \x01(\v2\x14.lakecache.v1.MomentR\x06moment\"0\n" +
+	"\x06Moment\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\x06R\x03run\x12\x14\n" +
+	"\x05nanos\x18\x02 \x01(\x03R\x05nanos\"\xa3\x01\n" +
+	"\n" +
+	"WriterMark\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x10\n" +
+	"\x03log\x18\x02 \x01(\x06R\x03log\x12\x10\n" +
+	"\x03run\x18\x03 \x01(\x03R\x03run\x12\x16\n" +
+	"\x06number\x18\x04 \x01(\x04R\x06number\x12/\n" +
+	"\x05state\x18\x05 \x01(\x0e2\x19.lakecache.v1.WriterStateR\x05state\x12\x14\n" +
+	"\x05roots\x18\x06 \x03(\tR\x05roots\"=\n" +
+	"\vWriterMarks\x12.\n" +
+	"\x05marks\x18\x01 \x03(\v2\x18.lakecache.v1.WriterMarkR\x05marks\"\x8d\x01\n" +
+	"\n" +
+	"KeptWrites\x12,\n" +
+	"\x04mark\x18\x01 \x01(\v2\x18.lakecache.v1.WriterMarkR\x04mark\x12\x12\n" +
+	"\x04uris\x18\x02 \x03(\tR\x04uris\x12\x1c\n" +
+	"\tunsettled\x18\x03 \x01(\bR\tunsettled\x12\x1f\n" +
+	"\vhad_company\x18\x04 \x01(\bR\n" +
+	"hadCompany*Y\n" +
+	"\vWriterState\x12\x15\n" +
+	"\x11WRITER_STATE_OPEN\x10\x00\x12\x17\n" +
+	"\x13WRITER_STATE_CLOSED\x10\x01\x12\x1a\n" +
+	"\x16WRITER_STATE_ABANDONED\x10\x022\x91\x01\n" +
 	"\x05Admin\x12C\n" +
 	"\x06Status\x12\x1b.lakecache.v1.StatusRequest\x1a\x1c.lakecache.v1.StatusResponse\x12C\n" +
 	"\x06Forget\x12\x1b.lakecache.v1.ForgetRequest\x1a\x1c.lakecache.v1.ForgetResponseB$Z\"github.com/lakecache/lakecache/apib\x06proto3"
@@ -525,33 +1031,52 @@ func file_api_admin_proto_rawDescGZIP() []byte {
 	return file_api_admin_proto_rawDescData
 }
 
-var file_api_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_api_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_api_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_api_admin_proto_goTypes = []any{
-	(*StatusRequest)(nil),  // 0: lakecache.v1.StatusRequest
-	(*StatusResponse)(nil), // 1: lakecache.v1.StatusResponse
-	(*ScopeUsage)(nil),     // 2: lakecache.v1.ScopeUsage
-	(*Disk)(nil),           // 3: lakecache.v1.Disk
-	(*ForgetRequest)(nil),  // 4: lakecache.v1.ForgetRequest
-	(*ForgetResponse)(nil), // 5: lakecache.v1.ForgetResponse
-	nil,                    // 6: lakecache.v1.StatusResponse.SettingsEntry
-	(*Node)(nil),           // 7: lakecache.v1.Node
-	(*Mount)(nil),          // 8: lakecache.v1.Mount
+	(WriterState)(0),            // 0: lakecache.v1.WriterState
+	(*StatusRequest)(nil),       // 1: lakecache.v1.StatusRequest
+	(*StatusResponse)(nil),      // 2: lakecache.v1.StatusResponse
+	(*ScopeUsage)(nil),          // 3: lakecache.v1.ScopeUsage
+	(*Disk)(nil),                // 4: lakecache.v1.Disk
+	(*ForgetRequest)(nil),       // 5: lakecache.v1.ForgetRequest
+	(*ForgetResponse)(nil),      // 6: lakecache.v1.ForgetResponse
+	(*Notice)(nil),              // 7: lakecache.v1.Notice
+	(*Receipt)(nil),             // 8: lakecache.v1.Receipt
+	(*Moment)(nil),              // 9: lakecache.v1.Moment
+	(*WriterMark)(nil),          // 10: lakecache.v1.WriterMark
+	(*WriterMarks)(nil),         // 11: lakecache.v1.WriterMarks
+	(*KeptWrites)(nil),          // 12: lakecache.v1.KeptWrites
+	nil,                         // 13: lakecache.v1.StatusResponse.SettingsEntry
+	(*Node)(nil),                // 14: lakecache.v1.Node
+	(*Mount)(nil),               // 15: lakecache.v1.Mount
+	(*durationpb.Duration)(nil), // 16: google.protobuf.Duration
 }
 var file_api_admin_proto_depIdxs = []int32{
-	7, // 0: lakecache.v1.StatusResponse.members:type_name -> lakecache.v1.Node
-	2, // 1: lakecache.v1.StatusResponse.scopes:type_name -> lakecache.v1.ScopeUsage
-	8, // 2: lakecache.v1.StatusResponse.mounts:type_name -> lakecache.v1.Mount
-	6, // 3: lakecache.v1.StatusResponse.settings:type_name -> lakecache.v1.StatusResponse.SettingsEntry
-	3, // 4: lakecache.v1.StatusResponse.disks:type_name -> lakecache.v1.Disk
-	0, // 5: lakecache.v1.Admin.Status:input_type -> lakecache.v1.StatusRequest
-	4, // 6: lakecache.v1.Admin.Forget:input_type -> lakecache.v1.ForgetRequest
-	1, // 7: lakecache.v1.Admin.Status:output_type -> lakecache.v1.StatusResponse
-	5, // 8: lakecache.v1.Admin.Forget:output_type -> lakecache.v1.ForgetResponse
-	7, // [7:9] is the sub-list for method output_type
-	5, // [5:7] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	14, // 0: lakecache.v1.StatusResponse.members:type_name -> lakecache.v1.Node
+	3,  // 1: lakecache.v1.StatusResponse.scopes:type_name -> lakecache.v1.ScopeUsage
+	15, // 2: lakecache.v1.StatusResponse.mounts:type_name -> lakecache.v1.Mount
+	13, // 3: lakecache.v1.StatusResponse.settings:type_name -> lakecache.v1.StatusResponse.SettingsEntry
+	4,  // 4: lakecache.v1.StatusResponse.disks:type_name -> lakecache.v1.Disk
+	7,  // 5: lakecache.v1.ForgetRequest.notice:type_name -> lakecache.v1.Notice
+	8,  // 6: lakecache.v1.ForgetResponse.receipt:type_name -> lakecache.v1.Receipt
+	10, // 7: lakecache.v1.Notice.writer:type_name -> lakecache.v1.WriterMark
+	16, // 8: lakecache.v1.Notice.lease:type_name -> google.protobuf.Duration
+	9,  // 9: lakecache.v1.Notice.moment:type_name -> lakecache.v1.Moment
+	11, // 10: lakecache.v1.Notice.others:type_name -> lakecache.v1.WriterMarks
+	9,  // 11: lakecache.v1.Receipt.moment:type_name -> lakecache.v1.Moment
+	0,  // 12: lakecache.v1.WriterMark.state:type_name -> lakecache.v1.WriterState
+	10, // 13: lakecache.v1.WriterMarks.marks:type_name -> lakecache.v1.WriterMark
+	10, // 14: lakecache.v1.KeptWrites.mark:type_name -> lakecache.v1.WriterMark
+	1,  // 15: lakecache.v1.Admin.Status:input_type -> lakecache.v1.StatusRequest
+	5,  // 16: lakecache.v1.Admin.Forget:input_type -> lakecache.v1.ForgetRequest
+	2,  // 17: lakecache.v1.Admin.Status:output_type -> lakecache.v1.StatusResponse
+	6,  // 18: lakecache.v1.Admin.Forget:output_type -> lakecache.v1.ForgetResponse
+	17, // [17:19] is the sub-list for method output_type
+	15, // [15:17] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_api_admin_proto_init() }
@@ -566,13 +1091,14 @@ func file_api_admin_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_admin_proto_rawDesc), len(file_api_admin_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   7,
+			NumEnums:      1,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_api_admin_proto_goTypes,
 		DependencyIndexes: file_api_admin_proto_depIdxs,
+		EnumInfos:         file_api_admin_proto_enumTypes,
 		MessageInfos:      file_api_admin_proto_msgTypes,
 	}.Build()
 	File_api_admin_proto = out.File

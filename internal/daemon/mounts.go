@@ -11,7 +11,6 @@ import (
 
 	"github.com/lakecache/lakecache/internal/cli"
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/membership"
 	"github.com/lakecache/lakecache/origin"
 )
 
@@ -71,14 +70,16 @@ func (c *cacheNode) reloadMounts(ctx context.Context) error {
 }
 
 func (c *cacheNode) setMounts(ctx context.Context, mounts lake.Mounts) error {
-	err := c.origins.change(ctx, mounts, func(origins map[string]origin.Origin) error { return c.node.SetMounts(mounts, origins) })
-	if err != nil {
+	return c.origins.change(ctx, mounts, func(origins map[string]origin.Origin) error {
+		writes := c.writer.AddRoots(writableRoots(mounts)) // before any write can use them
+		err := c.node.SetMounts(mounts, origins)
+		if err == nil {
+			c.settings.setMounts(mounts)
+			c.warnOfOpenMounts()
+		}
+		c.gossip.SetSettings(c.settings.hash(), writes)
 		return err
-	}
-	c.settings.setMounts(mounts)
-	c.gossip.SetSettings(c.settings.hash(), membership.WritesUnsaid)
-	c.warnOfOpenMounts()
-	return nil
+	})
 }
 
 // warnOfOpenMounts names the mounts whose origin's permissions a caller can get round.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/cli"
+	"github.com/lakecache/lakecache/internal/cluster/notices"
 	"github.com/lakecache/lakecache/internal/cluster/upkeep"
 	"github.com/lakecache/lakecache/internal/serve/rpc"
 	"github.com/lakecache/lakecache/lake"
@@ -35,6 +36,8 @@ type cacheNode struct {
 	origins  *origins
 	node     *node.Node
 	settings *settings
+	listener *notices.Listener
+	writer   *notices.Writer
 	hot      *upkeep.Hot
 }
 
@@ -72,7 +75,7 @@ func (c *cacheNode) build(ctx context.Context) error {
 	if err := c.openCache(ctx); err != nil {
 		return err
 	}
-	self := membership.Member{ID: c.node.ID(), Weight: c.flags.Weight, Host: c.flags.Host, Settings: c.settings.hash()}
+	self := membership.Member{ID: c.node.ID(), Weight: c.flags.Weight, Host: c.flags.Host, Settings: c.settings.hash(), Writes: writesOf(c.node.Mounts())}
 	grpc, admin, err := c.listenRPC(c.flags.GRPC, "admin", c.flags.Admin)
 	if err != nil {
 		return err
@@ -87,6 +90,7 @@ func (c *cacheNode) build(ctx context.Context) error {
 	if err := c.bindGossip(c.flags.Gossip, self); err != nil {
 		return err
 	}
+	c.addNotices()
 	c.addServices()
 	c.warnOfOpenMounts()
 	return c.followConfig(context.WithoutCancel(ctx))
@@ -151,7 +155,7 @@ func (c *cacheNode) addServices() {
 	reader := &rpc.Reader{Node: c.node, Authorize: rpc.Authorize, Listable: rpc.Listable, Audit: rpc.Audit, Caller: rpc.Identify, IdleTimeout: c.flags.IdleTimeout}
 	c.server.Register(&api.Reader_ServiceDesc, reader, rpc.Clients, rpc.Routes{"Stat": "GET /v1/stat"})
 	c.addShadow(&rpc.NodeShadow{Current: c.node.Shadow})
-	c.addAdmin(&rpc.Admin{Node: c.node, Snapshot: c.snapshot, Ready: c.Ready, Settings: c.settings.all, Version: cli.Version()})
+	c.addAdmin(&rpc.Admin{Node: c.node, Snapshot: c.snapshot, Ready: c.Ready, Settings: c.settings.all, Version: cli.Version(), Notices: c.listener})
 	(&rpc.Footers{Node: c.node}).Register(c.server)
 	c.addUpkeep()
 	c.addMeter()

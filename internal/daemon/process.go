@@ -54,6 +54,7 @@ type Process struct {
 	tasks     []func(context.Context) error // run until the listeners have drained
 	closers   []func() error                // called in reverse, after the tasks
 
+	started []<-chan struct{} // the process is ready once all are closed
 	serving atomic.Bool
 }
 
@@ -115,17 +116,21 @@ func (p *Process) Run(ctx context.Context) error {
 	p.log.Info("listening", "role", self.Role.String(), "id", self.ID, "version", cli.Version(),
 		"http", self.HTTP, "grpc", self.GRPC, "gossip", self.Gossip, "admin", self.Admin, "webhdfs", self.WebHDFS)
 
-	for joined := p.purges.Started(); ctx.Err() == nil && failed.Err() == nil; {
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	context.AfterFunc(failed, stop)
+	for _, started := range append(p.started, p.purges.Started()) {
 		select {
-		case <-joined:
-			joined = nil
-			p.snapshot() // so that the first read goes by the ring that was joined
-			p.setServing(true)
-			p.log.Info("ready")
-		case <-ctx.Done():
-		case <-failed.Done():
+		case <-started:
+		case <-running.Done():
 		}
 	}
+	if running.Err() == nil {
+		p.snapshot() // so that the first read goes by the ring that was joined
+		p.setServing(true)
+		p.log.Info("ready")
+	}
+	<-running.Done()
 
 	p.drain()
 	stopTasks()

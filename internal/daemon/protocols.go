@@ -2,15 +2,10 @@ package daemon
 
 import (
 	"cmp"
-	"context"
 	"net"
 	"strconv"
 
-	"google.golang.org/grpc"
-
-	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/cli"
-	"github.com/lakecache/lakecache/internal/cluster/fleet"
 	"github.com/lakecache/lakecache/internal/serve/s3api"
 	"github.com/lakecache/lakecache/internal/serve/webhdfs"
 	"github.com/lakecache/lakecache/lake"
@@ -62,27 +57,4 @@ func (c *cacheNode) locate(p lake.Path, section int64) (hosts []webhdfs.Host) {
 		hosts = append(hosts, webhdfs.Host{Name: m.Host, IP: ip, Port: number})
 	}
 	return hosts
-}
-
-// changing brackets a write.
-func (c *cacheNode) changing(paths ...lake.Path) (done func()) {
-	return func() { c.changed(context.Background(), paths...) }
-}
-
-// changed makes every node forget what it knew of paths that a write has touched. It goes on
-// even if the writer has left.
-func (c *cacheNode) changed(ctx context.Context, paths ...lake.Path) {
-	request := new(api.ForgetRequest)
-	for _, p := range paths {
-		c.node.Forget(p)
-		if m, err := c.node.Mounts().Get(p.Mount()); err == nil {
-			request.Paths = append(request.Paths, m.FileURI(p.Key()))
-		}
-	}
-	_, missing := fleet.Ask(context.WithoutCancel(ctx), c.fleet, func(ctx context.Context, conn *grpc.ClientConn) (*api.ForgetResponse, error) {
-		return api.NewAdminClient(conn).Forget(ctx, request)
-	})
-	if len(missing) > 0 {
-		c.log.Debug("some nodes will notice a write only when they revalidate", "nodes", missing)
-	}
 }

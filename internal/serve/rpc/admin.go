@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lakecache/lakecache/api"
+	"github.com/lakecache/lakecache/internal/cluster/notices"
 	"github.com/lakecache/lakecache/membership"
 	"github.com/lakecache/lakecache/node"
 )
@@ -18,6 +19,7 @@ type Admin struct {
 	// Settings returns those that should be alike on every node, by flag name.
 	Settings func() map[string]string
 	Version  string
+	Notices  *notices.Listener
 }
 
 // Register adds the service to a server.
@@ -61,6 +63,9 @@ func (a *Admin) Status(context.Context, *api.StatusRequest) (*api.StatusResponse
 
 // Forget implements [api.AdminServer].
 func (a *Admin) Forget(_ context.Context, request *api.ForgetRequest) (*api.ForgetResponse, error) {
+	if notice := request.GetNotice(); notice != nil {
+		return &api.ForgetResponse{Receipt: a.Notices.Hear(notice, request.GetPaths())}, nil
+	}
 	for _, name := range request.GetPaths() {
 		if p, err := a.Node.Mounts().Resolve(name); err == nil {
 			a.Node.Forget(p)

@@ -1,0 +1,152 @@
+package notices
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/membership"
+)
+
+const (
+	// startPatience is how long readiness waits for the node to catch up, and the first writes for the
+	// other nodes to be found. Members look for a missing seed at least every three seconds.
+	startPatience = 4 * time.Second
+	// lostAfter is how long a writer must be silent for the gossip's word on it to count. Until then the
+	// gossip may be the one that is behind.
+	lostAfter = 5 * time.Second
+)
+
+// Started is closed once the node has joined and caught up, or has tried for a few seconds.
+func (l *Listener) Started() <-chan struct{} { return l.started }
+
+// Run keeps the node's trust in step with its leases and the gossip until ctx ends.
+func (l *Listener) Run(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-l.cfg.Joined:
+	}
+	markStarted := sync.OnceFunc(func() { close(l.started) })
+	for joined := time.Now(); ; {
+		changed, pause := l.cfg.Snapshot().Changed, tick
+		l.mu.Lock()
+		l.dropOldest()
+		l.review(time.Now())
+		caughtUp := l.mu.limit == lake.Never
+		l.mu.Unlock()
+		if caughtUp || time.Since(joined) >= startPatience {
+			markStarted()
+		} else {
+			pause /= 10
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-changed:
+		case <-time.After(pause):
+		}
+	}
+}
+
+// A trust is how far the node may trust its versions, as [Cache.LimitTrust] takes it.
+type trust struct {
+	roots []string
+	limit time.Duration
+	until time.Time
+}
+
+func (t *trust) lower(roots []string, limit time.Duration, until time.Time) {
+	t.roots, t.limit = union(t.roots, roots), min(t.limit, limit)
+	if !until.IsZero() && until.Before(t.until) {
+		t.until = until
+	}
+}
+
+// review sets the node's trust by what is known now. It needs mu.
+func (l *Listener) review(now time.Time) {
+	if !isClosed(l.cfg.Joined) {
+		return
+	}
+	snapshot := l.cfg.Snapshot()
+	others := slices.DeleteFunc(slices.Concat(snapshot.Nodes, snapshot.Draining), func(m membership.Member) bool { return m.ID == l.cfg.Cache.ID() })
+	t := trust{limit: lake.Never, until: now.Add(abandonAfter)}
+	var silent, lost int
+	for _, w := range l.mu.writers {
+		if w.mark.GetState() != open {
+			continue
+		}
+		if now.Before(w.leaseEnds) {
+			t.lower(w.roots(), lake.Never, w.leaseEnds)
+			continue
+		}
+		member, live := snapshot.Node(w.mark.GetNode())
+		switch quiet := now.Sub(w.heardOf); {
+		case !live && quiet >= abandonAfter, live && member.Writes != membership.WritesNumbered && quiet >= lostAfter:
+			l.abandon(w)
+			continue
+		case !live && quiet >= lostAfter:
+			lost++
+			t.lower(w.roots(), lostTrust, time.Time{})
+		default:
+			t.lower(w.roots(), 0, time.Time{})
+		}
+		silent++
+	}
+	for _, m := range others {
+		if w := l.mu.writers[m.ID]; m.Writes == membership.WritesNumbered && (w == nil || w.mark.GetState() != open) {
+			silent++ // it has started, and has yet to call
+			t.lower([]string{everything}, 0, time.Time{})
+		}
+	}
+	if live := len(others) + 1; lost > 0 && live <= max(lost, len(snapshot.Lost)) {
+		t.limit = 0 // no majority
+	}
+	if len(t.roots) > 0 {
+		t.roots = union(t.roots, l.mu.expected)
+	}
+	if until, found := l.mu.unsaid.review(&l.cfg, others, snapshot.Lost, now); found {
+		t.lower([]string{everything}, lake.Never, until)
+	}
+	l.mu.limit = t.limit
+	l.behind.Set(float64(silent))
+	l.cfg.Cache.LimitTrust(t.roots, t.limit, t.until)
+}
+
+// abandon stops waiting for a writer that went without saying what it last wrote. It needs mu.
+func (l *Listener) abandon(w *writer) {
+	l.cfg.Log.Info("giving up on the last writes through a node, so versions are checked again", "node", w.mark.GetNode())
+	l.cfg.forget(w.roots())
+	next := proto.CloneOf(w.mark)
+	next.State = abandoned
+	l.keep(w, next)
+}
+
+// unsaidWriters follows the nodes that send each notice once, and grant no leases. A notice of theirs
+// may have been missed whenever one appears or is lost, or this node has stood still.
+type unsaidWriters struct {
+	known map[membership.Member]bool
+	until time.Time // past which this node has stood still
+}
+
+func (u *unsaidWriters) review(cfg *Config, live, lost []membership.Member, now time.Time) (until time.Time, found bool) {
+	missed := len(u.known) > 0 && now.After(u.until) || slices.ContainsFunc(lost, func(m membership.Member) bool { return u.known[m] })
+	var known map[membership.Member]bool
+	for _, m := range live {
+		if m.Writes == membership.WritesUnsaid {
+			if known == nil {
+				known = map[membership.Member]bool{}
+			}
+			known[m], missed = true, missed || !u.known[m]
+		}
+	}
+	if missed {
+		cfg.Cache.ForgetURI(everything)
+	}
+	u.known, u.until = known, now.Add(minLease)
+	return u.until, len(known) > 0
+}
