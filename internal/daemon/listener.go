@@ -7,7 +7,12 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 )
+
+// stuckAfter is how long a stop waits for requests that have been cut. One that is in a system call
+// on a hung disk never ends.
+const stuckAfter = 2 * time.Second
 
 // A server answers on one listener.
 type server interface {
@@ -22,6 +27,7 @@ type listener struct {
 	flag     string
 	server   server
 	stopping atomic.Bool
+	stuck    chan struct{} // closed if the stop has given up on the server
 }
 
 // listen binds the address that a flag gives.
@@ -30,20 +36,39 @@ func (p *Process) listen(flag, address string) (*listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--%s: %w; stop what holds the address, or choose another", flag, err)
 	}
-	p.listeners = append(p.listeners, &listener{Listener: l, flag: flag})
+	p.listeners = append(p.listeners, &listener{Listener: l, flag: flag, stuck: make(chan struct{})})
 	return p.listeners[len(p.listeners)-1], nil
 }
 
 func (l *listener) run() error {
-	if err := l.server.Serve(l.Listener); !l.stopping.Load() {
-		return fmt.Errorf("--%s stopped serving: %w", l.flag, err)
+	served := make(chan error, 1)
+	go func() { served <- l.server.Serve(l.Listener) }()
+	select {
+	case err := <-served:
+		if !l.stopping.Load() {
+			return fmt.Errorf("--%s stopped serving: %w", l.flag, err)
+		}
+	case <-l.stuck:
 	}
 	return nil
 }
 
 func (l *listener) stop(ctx context.Context) error {
 	l.stopping.Store(true)
-	return l.server.Shutdown(ctx)
+	stopped := make(chan error, 1)
+	go func() { stopped <- l.server.Shutdown(ctx) }()
+	select {
+	case err := <-stopped:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-stopped:
+		return err
+	case <-time.After(stuckAfter):
+		close(l.stuck)
+		return fmt.Errorf("some are stuck, and are left behind: %w", ctx.Err())
+	}
 }
 
 // limit makes a listener close at once the connections that are over --max-connections.
