@@ -2,11 +2,13 @@ package upkeep
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
@@ -155,14 +157,29 @@ func (d *Drain) start(ctx context.Context) (stop func()) {
 // heirs returns the ring as it will be without this node.
 func (d *Drain) heirs() *ring.Ring { return d.env.Fleet.Snapshot().Ring.Without(d.node.ID()) }
 
-// A delivery is an extent and the node that it goes to. It is made again if either changes.
+// A delivery is a parcel and the node that it goes to.
 type delivery struct {
-	node.Extent
+	parcel
 	to membership.Member
 }
 
-// outcomes holds the deliveries that are dealt with, and whether each was skipped.
-type outcomes map[delivery]bool
+// A receipt names a delivery, which is made again if its runs or its node change.
+type receipt struct {
+	first node.Extent
+	runs  uint64 // their hash
+	to    membership.Member
+}
+
+func (job *delivery) receipt() receipt {
+	var text []byte
+	for _, r := range job.runs {
+		text = binary.AppendVarint(binary.AppendVarint(text, r.offset), r.length)
+	}
+	return receipt{job.first, xxhash.Sum64(text), job.to}
+}
+
+// outcomes holds the deliveries that are dealt with, and how many bytes of each were skipped.
+type outcomes map[receipt]int64
 
 func (d *Drain) handOver(ctx context.Context) error {
 	// Until then the node would seem to have less than it has.
@@ -211,16 +228,14 @@ func (d *Drain) plan(done outcomes) ([]delivery, error) {
 	}
 	var pending []delivery
 	var totalBytes, doneBytes, skippedBytes int64
-	for x := range d.node.Extents() {
-		to, _ := snapshot.Node(heirs.Preferred(nil, string(x.Path), lake.Section(x.Offset))[0])
-		totalBytes += x.Length
-		skipped, ok := done[delivery{x, to}]
-		if !ok {
-			pending = append(pending, delivery{x, to})
-			continue
-		}
-		if doneBytes += x.Length; skipped {
-			skippedBytes += x.Length
+	for p := range parcelsOf(d.node.Extents(), lake.SectionBytes) {
+		to, _ := snapshot.Node(heirs.Preferred(nil, string(p.first.Path), lake.Section(p.first.Offset))[0])
+		job := delivery{p, to}
+		totalBytes += p.bytes
+		if skipped, ok := done[job.receipt()]; ok {
+			doneBytes, skippedBytes = doneBytes+p.bytes, skippedBytes+skipped
+		} else {
+			pending = append(pending, job)
 		}
 	}
 	d.update(func(p *api.DrainResponse) {
@@ -246,19 +261,18 @@ func (d *Drain) pass(ctx context.Context, done outcomes) error {
 			continue
 		}
 		g.Go(func() error {
-			answer, err := d.env.send(ctx, d.node, job.to.ID, job.Extent, false)
+			answer, err := d.env.send(ctx, d.node, job.to.ID, job.parcel, false)
 			d.mu.Lock()
 			defer d.mu.Unlock()
 			if err != nil {
 				failures[job.to.ID]++
-				return fmt.Errorf("hand %q to %s: %w", job.Path, job.to.ID, err)
+				return fmt.Errorf("hand %q to %s: %w", job.first.Path, job.to.ID, err)
 			}
 			p := d.mu.progress
-			p.DoneBytes += job.Length
+			p.DoneBytes += job.bytes
 			p.CopiedBytes += answer.GetCopiedBytes()
-			if done[job] = answer.GetDeclined(); answer.GetDeclined() {
-				p.SkippedBytes += job.Length
-			}
+			p.SkippedBytes += answer.GetDeclinedBytes()
+			done[job.receipt()] = answer.GetDeclinedBytes()
 			return nil
 		})
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
-	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/membership"
 	"github.com/lakecache/lakecache/node"
 )
@@ -43,8 +42,8 @@ type HotConfig struct {
 	MaxBytes int64
 }
 
-// Hot is the sending side of replicas: it hears of hits, and offers each hot page of a section that
-// this node owns to the section's second choice.
+// Hot is the sending side of replicas: it hears of hits, and offers what the node holds of each
+// hot page, in a section that it owns, to the section's second choice.
 type Hot struct {
 	env    Env
 	config HotConfig
@@ -69,7 +68,7 @@ type Hot struct {
 type hotSection struct {
 	section
 	pages, unsent big.Int
-	bytes         int64
+	bytes         int64             // held of those pages, when they were last sent
 	target        membership.Member // zero unless this node owns the section and has company
 	notBefore     time.Time
 	sending       bool
@@ -82,7 +81,7 @@ func NewHot(env Env, config HotConfig) *Hot {
 	h.mu.sections, h.mu.due = map[sectionID]*hotSection{}, map[*hotSection]bool{}
 	h.sent = env.counter("lakecache_replica_sent_bytes_total", "Bytes of hot pages copied to their second choice.")
 	h.failures = env.counter("lakecache_replica_failures_total", "Copies of hot pages that failed, and will be tried again.")
-	env.gauge("lakecache_hot_bytes", "Bytes of the pages that this node knows to be hot.", func() int64 {
+	env.gauge("lakecache_hot_bytes", "Bytes held of the pages that this node knows to be hot.", func() int64 {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		return h.mu.bytes
@@ -160,21 +159,22 @@ func (h *Hot) add(x node.Extent, pageBytes int64, snapshot *membership.Snapshot)
 		h.mu.sections[s.sectionID], s.place = s, h.mu.byHeat.PushFront(s)
 	}
 	h.mu.byHeat.MoveToFront(s.place)
-	pages := s.pagesOf(x)
-	if first := int(pages.TrailingZeroBits()); s.pages.Bit(first) == 0 {
-		s.bytes += x.Length
-		h.mu.bytes += x.Length
-	}
+	pages := s.setOf(x)
 	s.pages.Or(&s.pages, pages)
 	h.schedule(s, pages, gatherFor)
+	h.trim()
+}
+
+// trim forgets the coldest sections past the bounds. It needs mu.
+func (h *Hot) trim() {
 	for h.mu.byHeat.Len() > 1 && (h.mu.bytes > h.config.MaxBytes || h.mu.byHeat.Len() > maxHotSections) {
 		h.forget(h.mu.byHeat.Back().Value.(*hotSection))
 	}
 }
 
-// schedule has pages sent, if there is anyone to send them to. It needs mu.
+// schedule has pages measured, and sent if there is anyone to send them to. It needs mu.
 func (h *Hot) schedule(s *hotSection, pages *big.Int, wait time.Duration) {
-	if s.target.ID == "" || h.mu.sections[s.sectionID] != s {
+	if h.mu.sections[s.sectionID] != s {
 		return
 	}
 	if s.unsent.Sign() == 0 {
@@ -207,7 +207,6 @@ func (h *Hot) retarget(snapshot *membership.Snapshot) {
 		if target := targetOf(s.sectionID, snapshot); target != s.target {
 			s.target = target
 			s.unsent.SetInt64(0)
-			delete(h.mu.due, s)
 			h.schedule(s, &s.pages, gatherFor)
 		}
 	}
@@ -236,18 +235,28 @@ func (h *Hot) keepSending(ctx context.Context, n *node.Node) {
 			pause(ctx, gatherFor)
 			continue
 		}
-		held := s.pagesOf(n.ExtentsOf(s.path)...)
-		err := h.sendPages(ctx, n, target, &s.section, pages.And(pages, held))
+		chunks := s.in(chunkBytes(n))
+		held := chunks.setOf(n.ExtentsOf(s.path)...)
+		heldOf := func(pages *big.Int) *big.Int {
+			set := chunks.setOf(s.extents(pages)...)
+			return set.And(set, held)
+		}
+		var err error
+		if target != "" {
+			err = h.sendChunks(ctx, n, target, chunks, heldOf(pages))
+		}
 
 		h.mu.Lock()
 		switch s.sending = false; {
-		case held.Sign() == 0 && h.mu.sections[s.sectionID] == s:
+		case h.mu.sections[s.sectionID] != s:
+		case held.Sign() == 0 && s.unsent.Sign() == 0:
 			h.forget(s)
 		case err != nil:
 			h.schedule(s, pages, resendAfter)
 		case s.unsent.Sign() == 0:
 			delete(h.mu.due, s)
 		}
+		h.resize(s, chunks.size(heldOf(&s.pages)))
 		h.mu.Unlock()
 		if err != nil && ctx.Err() == nil {
 			h.failures.Inc()
@@ -256,12 +265,21 @@ func (h *Hot) keepSending(ctx context.Context, n *node.Node) {
 	}
 }
 
-// sendPages pays for bytes once they have been copied, since most offers are of pages that the target
+// resize needs mu.
+func (h *Hot) resize(s *hotSection, bytes int64) {
+	if h.mu.sections[s.sectionID] == s {
+		h.mu.bytes += bytes - s.bytes
+		s.bytes = bytes
+		h.trim()
+	}
+}
+
+// sendChunks pays for bytes once they have been copied, since most offers are of pages that the target
 // already has. Each copier is thus at most one burst ahead of the cap.
-func (h *Hot) sendPages(ctx context.Context, n *node.Node, target string, s *section, pages *big.Int) error {
+func (h *Hot) sendChunks(ctx context.Context, n *node.Node, target string, s *section, chunks *big.Int) error {
 	burst := int64(h.limiter.Burst())
-	for x := range s.extents(pages, min(burst, lake.SectionBytes)) {
-		answer, err := h.env.send(ctx, n, target, x, true)
+	for p := range parcelsOf(s.pieces(chunks, burst), burst) {
+		answer, err := h.env.send(ctx, n, target, p, true)
 		if err != nil {
 			return err
 		}

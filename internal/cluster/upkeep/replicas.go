@@ -31,7 +31,7 @@ const (
 	ownedFor = time.Hour
 )
 
-// Replicas is the receiving side of [Hot]: it knows which of the node's pages are replicas, also after
+// Replicas is the receiving side of [Hot]: it knows which of the node's chunks are replicas, also after
 // a restart, and keeps them within their share. Those of a section that the node owns don't count.
 type Replicas struct {
 	env      Env
@@ -49,7 +49,7 @@ type Replicas struct {
 
 type replicaSection struct {
 	section
-	pages      big.Int // with those on their way
+	chunks     big.Int // with those on their way
 	diskBytes  int64   // zero while owned
 	offered    time.Time
 	ownedSince time.Time // zero unless the node is the first choice
@@ -59,26 +59,27 @@ type replicaSection struct {
 
 // A replicaNote is a replicaSection on disk.
 type replicaNote struct {
-	Path      lake.Path `json:"path"`
-	Section   int64     `json:"section"`
-	Tag       string    `json:"tag"`
-	Length    int64     `json:"length"`
-	PageBytes int64     `json:"pageBytes"`
-	Pages     []byte    `json:"pages"`
+	Path    lake.Path `json:"path"`
+	Section int64     `json:"section"`
+	Tag     string    `json:"tag"`
+	Length  int64     `json:"length"`
+	// Set has a bit for each UnitBytes of the section. The unit is a chunk, or in older notes a page.
+	UnitBytes int64  `json:"pageBytes"`
+	Set       []byte `json:"pages"`
 }
 
-// NewReplicas reads which pages were replicas in the node's last run. They may take maxBytes of disk.
+// NewReplicas reads which chunks were replicas in the node's last run. They may take maxBytes of disk.
 func NewReplicas(env Env, n *node.Node, maxBytes int64) *Replicas {
 	r := &Replicas{env: env, node: n, maxBytes: maxBytes}
 	r.mu.sections = map[sectionID]*replicaSection{}
 	for name, text := range n.TakeNotes(replicaNotes) {
 		var note replicaNote
-		if json.Unmarshal(text, &note) != nil || note.PageBytes != n.PageBytes() {
+		if json.Unmarshal(text, &note) != nil || note.UnitBytes < blockBytes {
 			n.SetNote(replicaNotes+name, nil)
 			continue
 		}
 		s := r.open(sectionID{note.Path, note.Section}, lake.Version{Tag: note.Tag, Length: note.Length})
-		s.pages.SetBytes(note.Pages)
+		s.chunks.Set(s.setOf(s.in(note.UnitBytes).extents(new(big.Int).SetBytes(note.Set))...))
 		r.charge(s)
 	}
 	r.declined = env.counter("lakecache_replica_declined_bytes_total", "Bytes of hot pages that this node had no room for in its share for replicas.")
@@ -99,7 +100,7 @@ func (r *Replicas) open(id sectionID, version lake.Version) *replicaSection {
 		s = nil
 	}
 	if s == nil {
-		s = &replicaSection{section: section{sectionID: id, version: version, pageBytes: r.node.PageBytes()}, offered: time.Now()}
+		s = &replicaSection{section: section{sectionID: id, version: version, unitBytes: chunkBytes(r.node)}, offered: time.Now()}
 		r.mu.sections[id], s.place = s, r.mu.byOffer.PushFront(s)
 	}
 	return s
@@ -108,17 +109,17 @@ func (r *Replicas) open(id sectionID, version lake.Version) *replicaSection {
 func (r *Replicas) charge(s *replicaSection) {
 	r.mu.diskBytes -= s.diskBytes
 	if s.diskBytes = 0; s.ownedSince.IsZero() {
-		_, s.diskBytes = s.size(&s.pages)
+		s.diskBytes = s.diskSize(&s.chunks, r.node.PageBytes())
 	}
 	r.mu.diskBytes += s.diskBytes
 }
 
-// save charges for a section's pages as they are now, and writes them down.
+// save charges for a section's chunks as they are now, and writes them down.
 func (r *Replicas) save(s *replicaSection) {
 	r.charge(s)
 	var text []byte
-	if s.pages.Sign() != 0 {
-		text, _ = json.Marshal(replicaNote{s.path, s.index, s.version.Tag, s.version.Length, s.pageBytes, s.pages.Bytes()}) // can't fail
+	if s.chunks.Sign() != 0 {
+		text, _ = json.Marshal(replicaNote{s.path, s.index, s.version.Tag, s.version.Length, s.unitBytes, s.chunks.Bytes()}) // can't fail
 	} else {
 		delete(r.mu.sections, s.sectionID)
 		r.mu.byOffer.Remove(s.place)
@@ -126,74 +127,69 @@ func (r *Replicas) save(s *replicaSection) {
 	r.node.SetNote(fmt.Sprintf("%s%d/%s", replicaNotes, s.index, s.path), text)
 }
 
-// drop evicts a section's replicas.
+// drop evicts the pages that hold a section's replicas.
 func (r *Replicas) drop(s *replicaSection) {
-	for x := range s.extents(&s.pages, lake.SectionBytes) {
+	for _, x := range s.extents(&s.chunks) {
 		r.node.Evict(x)
 	}
-	s.pages.SetInt64(0)
+	s.chunks.SetInt64(0)
 	r.save(s)
 }
 
-// Adopt copies an extent from another node as replicas, as far as their share has room. Pages that
-// are here for another reason stay what they are.
-func (r *Replicas) Adopt(ctx context.Context, from string, x node.Extent) (copiedBytes int64, err error) {
-	if x.Offset < 0 || x.Offset >= x.Version.Length || x.Length <= 0 || x.Footer {
-		return 0, fmt.Errorf("%w: a replica is pages within a file", lake.ErrInvalid)
-	}
-	s, granted, full := r.reserve(x)
-	for part := range s.extents(granted, lake.SectionBytes) {
-		part.Scope, part.Age = x.Scope, x.Age
-		var n int64
-		n, err = r.node.Adopt(ctx, from, part)
-		if copiedBytes += n; err != nil {
-			break
+// Adopt copies runs of one section from another node as replicas, as far as their share has room.
+// Chunks that are here for another reason stay what they are.
+func (r *Replicas) Adopt(ctx context.Context, from string, runs []node.Extent) (Adopted, error) {
+	for _, x := range runs {
+		if x.Offset < 0 || x.Offset >= x.Version.Length || x.Length <= 0 || x.Footer || sectionOf(x) != sectionOf(runs[0]) {
+			return Adopted{}, fmt.Errorf("%w: a replica is bytes within one section of a file", lake.ErrInvalid)
 		}
 	}
-	r.node.Favor(x)
+	s, granted, declinedBytes := r.reserve(runs)
+	for i := range granted {
+		granted[i].Scope, granted[i].Age = runs[0].Scope, runs[0].Age
+	}
+	adopted, err := Adopt(ctx, r.node, from, granted)
+	adopted.DeclinedBytes += declinedBytes
+	pages := &section{sectionID: s.sectionID, version: s.version, unitBytes: r.node.PageBytes()}
+	for _, x := range pages.extents(pages.setOf(runs...)) {
+		r.node.Favor(x)
+	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if s.copying--; r.mu.sections[s.sectionID] == s {
 		r.recount(s)
 	}
-	if err == nil && full {
-		err = fmt.Errorf("%w: the share for replicas is full", node.ErrDeclined)
-	}
-	return copiedBytes, err
+	return adopted, err
 }
 
-// reserve charges for as many as fit of the extent's pages that the node lacks, and returns them.
-func (r *Replicas) reserve(x node.Extent) (s *replicaSection, granted *big.Int, full bool) {
-	held := r.node.ExtentsOf(x.Path)
+// reserve charges for as many as fit of the runs' chunks that the node lacks, and returns them.
+func (r *Replicas) reserve(runs []node.Extent) (s *replicaSection, granted []node.Extent, declinedBytes int64) {
+	held := r.node.ExtentsOf(runs[0].Path)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s = r.open(sectionOf(x), x.Version)
+	s = r.open(sectionOf(runs[0]), runs[0].Version)
 	s.copying++
 	s.offered = time.Now()
 	r.mu.byOffer.MoveToFront(s.place)
 
-	granted = s.pagesOf(x)
-	granted.AndNot(granted, s.pagesOf(held...))
-	cost := func() int64 {
-		_, diskBytes := s.size(new(big.Int).Or(&s.pages, granted))
-		return diskBytes - s.diskBytes
-	}
+	chunks := s.setOf(runs...)
+	chunks.AndNot(chunks, s.setOf(held...))
+	cost := func() int64 { return s.diskSize(new(big.Int).Or(&s.chunks, chunks), r.node.PageBytes()) - s.diskBytes }
 	r.makeRoom(cost(), staleAfter)
-	wanted, _ := s.size(granted)
-	// Halving ends soon also where a section has thousands of pages.
-	for granted.Sign() != 0 && r.mu.diskBytes+cost() > r.maxBytes {
-		first := granted.TrailingZeroBits()
-		keep := first + (uint(granted.BitLen())-first)/2
-		granted.And(granted, new(big.Int).Sub(new(big.Int).Lsh(big.NewInt(1), keep), big.NewInt(1)))
+	wantedBytes := s.size(chunks)
+	// Halving ends soon, though a section has thousands of chunks.
+	for chunks.Sign() != 0 && r.mu.diskBytes+cost() > r.maxBytes {
+		first := chunks.TrailingZeroBits()
+		chunks.And(chunks, firstUnits(first+(uint(chunks.BitLen())-first)/2))
 	}
-	got, _ := s.size(granted)
-	r.declined.Add(float64(wanted - got))
-	if granted.Sign() != 0 {
-		s.pages.Or(&s.pages, granted)
-		r.save(s) // before the pages, so that a crash leaves none uncounted
+	declinedBytes = wantedBytes - s.size(chunks)
+	r.declined.Add(float64(declinedBytes))
+	if chunks.Sign() != 0 {
+		s.chunks.Or(&s.chunks, chunks)
+		r.save(s) // before the chunks, so that a crash leaves none uncounted
 	}
-	return s, granted, got < wanted
+	return s, s.extents(chunks), declinedBytes
 }
 
 // makeRoom evicts the sections offered longest ago, but none within minAge. It needs mu.
@@ -209,14 +205,14 @@ func (r *Replicas) makeRoom(diskBytes int64, minAge time.Duration) {
 	}
 }
 
-// recount stops charging for the pages that a section has lost. It needs mu.
+// recount stops charging for the chunks that a section has lost. It needs mu.
 func (r *Replicas) recount(s *replicaSection) {
 	if s.copying > 0 {
 		return
 	}
-	held := s.pagesOf(r.node.ExtentsOf(s.path)...)
-	if held.And(held, &s.pages); held.Sign() == 0 || held.Cmp(&s.pages) != 0 {
-		s.pages.Set(held)
+	held := s.setOf(r.node.ExtentsOf(s.path)...)
+	if held.And(held, &s.chunks); held.Sign() == 0 || held.Cmp(&s.chunks) != 0 {
+		s.chunks.Set(held)
 		r.save(s)
 	}
 }
@@ -227,7 +223,7 @@ func (r *Replicas) Bytes(p lake.Path, index int64) (dataBytes int64) {
 	defer r.mu.Unlock()
 	if s := r.mu.sections[sectionID{p, index}]; s != nil && s.ownedSince.IsZero() {
 		r.recount(s)
-		dataBytes, _ = s.size(&s.pages)
+		dataBytes = s.size(&s.chunks)
 	}
 	return dataBytes
 }
@@ -272,10 +268,10 @@ func (r *Replicas) review(snapshot *membership.Snapshot) (inherited []node.Exten
 			s.ownedSince = time.Now()
 			if held := r.node.ExtentsOf(s.path); len(held) > 0 {
 				s.scope = held[0].Scope
-				inherited = slices.AppendSeq(inherited, s.extents(&s.pages, lake.SectionBytes))
+				inherited = append(inherited, s.extents(&s.chunks)...)
 			}
 		case time.Since(s.ownedSince) > ownedFor:
-			s.pages.SetInt64(0)
+			s.chunks.SetInt64(0)
 			r.save(s)
 			continue
 		}

@@ -227,12 +227,12 @@ func (r *run) wants(name string) (wanted bool) {
 	return wanted
 }
 
-// merge joins the ranges that have no whole page between them, whatever the page size.
+// merge joins the ranges that have no whole chunk between them. That saves a request, and stores no more.
 func merge(ranges []digest.Range) (merged []digest.Range) {
-	const minPageBytes = 4 << 10
+	const chunkBytes = 16 << 10
 	slices.SortFunc(ranges, func(a, b digest.Range) int { return cmp.Compare(a.Offset, b.Offset) })
 	for _, next := range ranges {
-		if last := len(merged) - 1; last >= 0 && next.Offset < merged[last].End()+minPageBytes {
+		if last := len(merged) - 1; last >= 0 && next.Offset < merged[last].End()+chunkBytes {
 			merged[last].Length = max(merged[last].Length, next.End()-merged[last].Offset)
 		} else {
 			merged = append(merged, next)

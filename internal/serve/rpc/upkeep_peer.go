@@ -2,7 +2,6 @@ package rpc
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"google.golang.org/grpc/status"
@@ -26,36 +25,15 @@ type Peer struct {
 	Replicas *upkeep.Replicas
 }
 
-// Register adds the service to a server.
-func (s *Peer) Register(server *Server) { server.Register(&api.Peer_ServiceDesc, s, Cluster, nil) }
+// Register adds the service to a server, and the Copier service beside it.
+func (s *Peer) Register(server *Server) {
+	server.Register(&api.Peer_ServiceDesc, s, Cluster, nil)
+	server.Register(&api.Copier_ServiceDesc, copier{peer: s}, Cluster, nil)
+}
 
 // SyncPurges implements [api.PeerServer].
 func (s *Peer) SyncPurges(ctx context.Context, request *api.SyncPurgesRequest) (*api.SyncPurgesResponse, error) {
 	return s.Purges.Answer(ctx, request), nil
-}
-
-// Adopt implements [api.PeerServer].
-func (s *Peer) Adopt(ctx context.Context, request *api.AdoptRequest) (*api.AdoptResponse, error) {
-	given := request.GetExtent()
-	p, err := s.Node.Mounts().Resolve(given.GetUri())
-	if errors.Is(err, lake.ErrUnknownMount) {
-		return &api.AdoptResponse{Declined: true}, nil
-	} else if err != nil {
-		return nil, err
-	}
-	adopt := s.Node.Adopt
-	if request.GetReplica() {
-		adopt = s.Replicas.Adopt
-	}
-	copied, err := adopt(ctx, request.GetFrom(), node.Extent{
-		Path: p, Version: lake.Version{Tag: given.GetVersion().GetTag(), Length: given.GetVersion().GetLength()},
-		Scope: lake.Scope(given.GetScope()), Offset: given.GetOffset(), Length: given.GetLength(), Footer: given.GetFooter(),
-		Age: given.GetAge().AsDuration(),
-	})
-	if err != nil && !errors.Is(err, node.ErrDeclined) {
-		return nil, err
-	}
-	return &api.AdoptResponse{CopiedBytes: copied, Declined: err != nil}, nil
 }
 
 // Holdings implements [api.PeerServer].
