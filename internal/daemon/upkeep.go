@@ -4,7 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/cli"
+	"github.com/lakecache/lakecache/internal/cluster/census"
 	"github.com/lakecache/lakecache/internal/cluster/fleet"
 	"github.com/lakecache/lakecache/internal/cluster/upkeep"
 	"github.com/lakecache/lakecache/internal/serve/rpc"
@@ -56,6 +58,7 @@ func (c *cacheNode) newNode(config node.Config) (err error) {
 		config.Hit = c.hot.Hit
 		c.tasks = append(c.tasks, func(ctx context.Context) error { return c.hot.Run(ctx, c.node) })
 	}
+	c.takeCensus(&config)
 	if c.node, err = node.New(config); err != nil {
 		return err
 	}
@@ -73,6 +76,7 @@ func (c *cacheNode) addUpkeep() {
 	c.tasks = append(c.tasks, drain.Run, func(ctx context.Context) error { return replicas.Run(ctx, c.gossip.Joined(), c.hot) })
 	mounts := func(context.Context) (lake.Mounts, error) { return c.node.Mounts(), nil }
 	(&rpc.Upkeep{Fleet: c.fleet, Mounts: mounts, Purges: c.purges, Local: drain}).Register(c.server)
+	c.server.Register(&api.Census_ServiceDesc, census.NewServer(c.node, c.snapshot), rpc.Cluster, nil)
 	(&rpc.Peer{Node: c.node, Purges: c.purges, Replicas: replicas}).Register(c.server)
 }
 
