@@ -27,22 +27,10 @@ func List(ctx context.Context, c *client.Client, pathOrURI string, scope lake.Sc
 	if err != nil {
 		return nil, err
 	}
-	var roots []lake.Path
-	if pathOrURI != "" {
-		root, err := mounts.Resolve(pathOrURI)
-		if err != nil {
-			return nil, err
-		}
-		roots = append(roots, root)
-	} else {
-		database, _, _ := strings.Cut(string(scope), "/")
-		for m := range mounts.All() {
-			if strings.EqualFold(m.Name, database) || strings.Contains(strings.ToLower(m.ScopePattern), "{database}") {
-				roots = append(roots, m.Path(""))
-			}
-		}
+	roots, err := rootsOf(mounts, pathOrURI, scope)
+	if err != nil {
+		return nil, err
 	}
-
 	var files []File
 	for _, root := range roots {
 		m, _ := mounts.Get(root.Mount())
@@ -53,6 +41,28 @@ func List(ctx context.Context, c *client.Client, pathOrURI string, scope lake.Sc
 		files = append(files, found...)
 	}
 	return files, nil
+}
+
+// rootsOf returns the path, or without one the roots of the mounts that may have files of the scope.
+func rootsOf(mounts lake.Mounts, pathOrURI string, scope lake.Scope) (roots []lake.Path, err error) {
+	if pathOrURI != "" {
+		root, err := mounts.Resolve(pathOrURI)
+		return []lake.Path{root}, err
+	}
+	database, _, _ := strings.Cut(string(scope), "/")
+	for m := range mounts.All() {
+		anyDatabase := strings.Contains(strings.ToLower(m.ScopePattern), "{database}")
+		switch {
+		case m.IsWildcard() && anyDatabase:
+			return nil, fmt.Errorf("%w: any bucket of the mount %s may have files of that scope; give a path too", lake.ErrInvalid, m.Name)
+		case !m.IsWildcard() && (anyDatabase || strings.EqualFold(m.Name, database)):
+			roots = append(roots, m.Path(""))
+		}
+	}
+	if m, err := mounts.Get(database); err == nil && m.Wildcard != "" {
+		roots = append(roots, m.Path(""))
+	}
+	return roots, nil
 }
 
 func mountsOf(cluster *api.ClusterResponse) (lake.Mounts, error) {
