@@ -9,7 +9,7 @@ TAGS := real,engines,chaos,k8s,dist,bench
 # "make lint" vets everything once. Many tests wait on timers, so more packages than cores run at a time.
 TEST := go test -vet=off -p $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 
-.PHONY: build demo test install-real test-real test-engines test-k8s test-dist image dist chaos bench generate lint
+.PHONY: build demo test install-real test-real test-engines test-k8s test-dist image dist chaos bench generate lint apidiff
 
 build:
 	go build -o bin/ ./cmd/...
@@ -55,7 +55,7 @@ dist:
 
 # CHAOS takes the test's flags, as in "make chaos CHAOS='-seed 7 -duration 2m'".
 chaos:
-	test/install.sh network
+	test/install.sh network clients
 	$(TEST) -tags chaos -count 1 -timeout 30m -v ./test/chaos -args $(CHAOS)
 
 generate:
@@ -72,6 +72,10 @@ lint:
 	$(LINT)/ruff check --select E,F,W,I,B,ANN --line-length 120 .
 	$(WEBLINT)/.bin/tsc --project internal/serve/console
 	NODE_PATH=$(WEBLINT) $(WEBLINT)/.bin/eslint --config internal/serve/console/eslint.config.cjs internal/serve/console/static
+
+apidiff:
+	test/install.sh release apidiff
+	test/apidiff.sh
 
 # BENCH picks benchmarks by name, and BENCHFLAGS takes test/bench's flags, as in
 # "make bench BENCH=Soak BENCHFLAGS='-soak-time 1m'". docs/benchmarks.md lists them.
