@@ -3,14 +3,12 @@ package webhdfs
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
@@ -168,17 +166,8 @@ func (s *stream) Write(p []byte) (int, error) {
 	return n, err
 }
 
-var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
-
-func (s *stream) WriteFile(f *os.File, off, n int64) (int64, error) {
-	buffer := buffers.Get().(*[bufferBytes]byte)
-	defer buffers.Put(buffer)
-	written, err := io.CopyBuffer(s, io.NewSectionReader(f, off, n), buffer[:])
-	if err == nil && written < n {
-		err = io.ErrUnexpectedEOF
-	}
-	return written, err
-}
+// WriteFile declines: it would have to read the file itself, and could hang with the disk.
+func (*stream) WriteFile(*os.File, int64, int64) (int64, error) { return 0, errors.ErrUnsupported }
 
 // abort resets the connection. Hadoop turns an orderly close into an EOFException, which some of
 // its readers take for the end of the file.
