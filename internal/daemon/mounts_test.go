@@ -135,3 +135,19 @@ func TestAReadUnderWayOutlastsItsMount(t *testing.T) {
 		t.Errorf("the read ended after %d of %d bytes: %v", len(got), len(content), err)
 	}
 }
+
+func TestAKeyReachesOnlyItsOwnBucketsOfAWildcard(t *testing.T) {
+	minio.Setenv(t)
+	s := newSite(t)
+	s.configure("team-*=s3://team-*?endpoint=" + sameTagStore(t, "one"))
+	trust := []string{
+		"--secret-file", s.write("secret", secret),
+		"--keys", s.write("keys.yaml", "keys: [{id: ads, secret: 0123456789abcdef0123, read: [team-ads/db]}]"),
+	}
+	a := s.configured("a", trust...)
+	router, as := s.router(a, trust...).routes(), []string{"Authorization", "Bearer ads:0123456789abcdef0123"}
+	s.expect(200, `"length":"3"`, a.routes(), "GET /v1/stat?path=s3://team-ads/db/f", "", as...)
+	s.expect(403, "", a.routes(), "GET /v1/stat?path=team-ads2/db/f", "", as...)
+	s.expect(403, "", router, "POST /v1/place", `{"splits":[{"path":"s3://team-pay/db/f"}]}`, as...)
+	s.expect(200, `"mounts":[{"name":"team-ads","uri":"s3://team-ads","scopePattern":""}]`, router, "GET /v1/cluster", "", as...)
+}
