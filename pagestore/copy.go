@@ -38,6 +38,10 @@ func (p Page) Copy(dst lake.Sink, off, n int64) (int64, error) {
 		return 0, err
 	}
 	f := p.f
+	if n <= smallBytes && n > 0 && f.stamp.Load() == nil && f.disk.inService() && !f.used.Swap(true) {
+		// Most files that a full node opens get one small read, which costs less to check than to remember.
+		return f.verifyAndWrite(dst, off, n, false)
+	}
 	trusted, err := f.trusted()
 	at, end, span := off, off+n, f.span()
 	if err == nil && n >= minDirectBytes && f.cold.Load() && f.cold.Swap(false) {
@@ -99,13 +103,17 @@ func (f *pageFile) trusted() (bool, error) {
 	if err != nil {
 		return false, f.reject(err)
 	}
-	if now == f.stamp {
+	if f.stamp.Load() == nil {
+		f.stamp.CompareAndSwap(nil, new(now))
+	}
+	intact := now.linked && now.size == f.shape.FileBytes()
+	if intact && now == *f.stamp.Load() {
 		return !f.s.cfg.VerifyAlways, nil
 	}
 	// The change may be harmless, such as a chown, new chunks or our own eviction. This reader checks
 	// every byte, and the next one looks at whatever has the page's name by then.
 	f.s.closeFile(f)
-	if !f.s.isGone(f.page) && (!now.linked || now.size != f.stamp.size) {
+	if !intact && !f.s.isGone(f.page) {
 		return false, f.reject(fmt.Errorf("%w: the file was deleted, replaced or resized", ErrDamaged))
 	}
 	return false, nil

@@ -28,12 +28,13 @@ type pageFile struct {
 	key   Key
 	shape pagefile.Shape // as when it was opened; later chunks need a new pageFile
 
-	fd       int // -1 until it is open
-	stamp    stamp
+	fd       int                   // -1 until it is open
+	stamp    atomic.Pointer[stamp] // nil until a check is worth remembering
 	openedAt time.Duration
 	trailer  pagefile.Trailer
 	verified []atomic.Uint64 // a bit for each checksum; they hold for as long as the stamp does
 
+	used atomic.Bool // it has had a small read
 	cold atomic.Bool // it was not in memory when opened, and has had no large read since
 
 	refs     atomic.Int32
@@ -56,7 +57,7 @@ func (f *pageFile) stat() (stamp, error) {
 
 // settled reports whether any change from now on would show in the stamp.
 func (f *pageFile) settled() bool {
-	return time.Since(time.Unix(f.stamp.ctime.Unix())).Abs() > clockTick
+	return time.Since(time.Unix(f.stamp.Load().ctime.Unix())).Abs() > clockTick
 }
 
 func (s *Store) identity(key Key, shape pagefile.Shape) *pagefile.Identity {
@@ -86,11 +87,8 @@ func (f *pageFile) path() string { return f.disk.dir + "/" + f.key.path(f.shape)
 
 // openFromMemory does as much of open as needs no wait.
 func (f *pageFile) openFromMemory(trailer []byte) (err error) {
-	if f.fd, err = openFromMemory(f.path(), f.disk.medium()); err != nil {
+	if f.fd, err = f.disk.folder.Load().openFromMemory(f.key.path(f.shape), f.disk.medium()); err != nil {
 		return errWouldWait
-	}
-	if f.stamp, err = f.stat(); err != nil {
-		return err
 	}
 	err = readFromMemory(f.fd, trailer, f.shape.Length, f.disk.medium())
 	f.cold.Store(errors.Is(err, errNotInMemory))
@@ -109,9 +107,6 @@ func (f *pageFile) open(trailer []byte) (err error) {
 		f.fd, err = openToRead(f.path(), 0)
 		names.Unlock()
 	}
-	if err == nil {
-		f.stamp, err = f.stat()
-	}
 	if err != nil {
 		return err
 	}
@@ -119,9 +114,6 @@ func (f *pageFile) open(trailer []byte) (err error) {
 }
 
 func (f *pageFile) parse(trailer []byte) (err error) {
-	if want := f.shape.FileBytes(); f.stamp.size != want {
-		return fmt.Errorf("%w: the file has %d bytes, not %d", ErrDamaged, f.stamp.size, want)
-	}
 	if f.trailer, err = pagefile.ParseTrailer(trailer, f.s.identity(f.key, f.shape)); err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}

@@ -40,6 +40,7 @@ type folder struct {
 	root *os.Root
 	lock *os.File
 	conn syscall.RawConn // of lock
+	fd   int             // likewise, with no guard against a close
 }
 
 // claimFolder locks dir, making it if need be, and checks that it is empty or ours. again says that
@@ -58,7 +59,8 @@ func claimFolder(dir string, pageBytes int64, again bool, log *slog.Logger) (*fo
 		return nil, err
 	}
 	f.conn, _ = f.lock.SyscallConn() // fails only for a nil file
-	switch err = unix.Flock(int(f.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
+	f.fd = int(f.lock.Fd())
+	switch err = unix.Flock(f.fd, unix.LOCK_EX|unix.LOCK_NB); {
 	case errors.Is(err, unix.EWOULDBLOCK):
 		err = fmt.Errorf("it is locked by another cache node, or listed twice; %w: stop that node, or give this one a folder of its own", errRefused)
 	case err == nil:

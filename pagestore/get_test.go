@@ -42,6 +42,13 @@ func flipBit(t *testing.T, name string, off int64) {
 	must(t, err)
 }
 
+// hideChange makes it seem that the times of a page's file haven't moved.
+func hideChange(t *testing.T, p Page) {
+	now, err := p.f.stat()
+	must(t, err)
+	p.f.stamp.Store(&now)
+}
+
 func (f *fixture) pinned(key Key) Page {
 	f.t.Helper()
 	p, ok := f.Peek(key)
@@ -127,14 +134,16 @@ func TestTheWayOut(t *testing.T) {
 	expect := func(why string, off, n, wantByFile int64) {
 		t.Helper()
 		p := f.pinned(key)
-		eventually(t, "the file has settled", p.f.settled)
+		now, err := p.f.stat()
+		must(t, err)
+		eventually(t, "the file has settled", func() bool { return time.Since(time.Unix(now.ctime.Unix())) > clockTick })
 		var got sink
 		sent, err := p.Copy(&got, off, n)
 		if err != nil || sent != n || got.fileBytes != wantByFile || !bytes.Equal(got.Bytes(), content(key, large)[off:off+n]) {
 			t.Errorf("%s: %d bytes, %d of them by file, and %v", why, sent, got.fileBytes, err)
 		}
 	}
-	expect("unverified", chunkBytes+1, chunkBytes, 0)
+	expect("unverified", chunkBytes+1, chunkBytes+1, 0)
 	expect("partly verified", 1, large-2, 2*chunkBytes)
 	expect("verified", 1, large-1, large-1)
 	expect("small", chunkBytes-10, smallBytes, 0)
@@ -277,15 +286,15 @@ func TestChangeWithinOneClockTickIsCaught(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, key := open(t, Config{}), pageKey("a", 0)
 		f.put(key, "")
-		time.Sleep(time.Until(time.Unix(f.pinned(key).f.stamp.ctime.Unix()))) // the clock now stands at the write
+		written, err := f.pinned(key).f.stat()
+		must(t, err)
+		time.Sleep(time.Until(time.Unix(written.ctime.Unix()))) // the clock now stands at the write
 		p := f.pinned(key)
-		if !f.read(key) {
-			t.Fatal("a miss")
+		for range 2 { // the first small read is never remembered
+			f.read(key)
 		}
 		flipBit(t, f.file(key), 7)
-		var err error
-		p.f.stamp, err = p.f.stat() // as if the file's times hadn't moved
-		must(t, err)
+		hideChange(t, p)
 		if n, err := p.Copy(&sink{}, 0, small); n != 0 || !errors.Is(err, ErrDamaged) {
 			t.Errorf("Copy gave %d bytes and %v", n, err)
 		}
@@ -298,9 +307,7 @@ func TestCopyVerifiedTrustsNoEarlierCheck(t *testing.T) {
 	f.trust(key)
 	p := f.pinned(key)
 	flipBit(t, f.file(key), large-1)
-	var err error
-	p.f.stamp, err = p.f.stat() // rot leaves the file's times alone
-	must(t, err)
+	hideChange(t, p) // as rot does
 	var got bytes.Buffer
 	if n, err := p.CopyVerified(&got, 0, large); !errors.Is(err, ErrDamaged) || n == 0 || !bytes.Equal(got.Bytes(), content(key, int(n))) {
 		t.Errorf("CopyVerified gave %d bytes and %v", n, err)

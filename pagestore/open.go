@@ -1,12 +1,19 @@
 package pagestore
 
 import (
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 )
 
-// trustFor is how long a page file stays open, and so how long a check of its bytes holds.
-const trustFor = time.Minute
+const (
+	// trustFor is how long a page file stays open, and so how long a check of its bytes holds.
+	trustFor = time.Minute
+	// When files lose their slots within churnTime, most are closed before a second read. Then only
+	// one in churnShare takes a slot, which a page that is read often soon does.
+	churnTime  = time.Second
+	churnShare = 8
+)
 
 // openFiles bounds the files that are kept open between reads. Each takes the slot of the one that
 // was opened longest ago. Since all expire soon anyway, the order of use isn't worth tracking.
@@ -17,6 +24,10 @@ type openFiles struct {
 
 // keepFile holds f open for later reads of its page, unless that has changed since.
 func (s *Store) keepFile(f *pageFile) {
+	next := s.open.slots[(s.open.next.Load()+1)%uint64(len(s.open.slots))].Load()
+	if next != nil && f.openedAt-next.openedAt < churnTime && rand.N(churnShare) > 0 {
+		return
+	}
 	part, st := s.partOf(f.key.Object), &f.page.Value
 	part.Lock()
 	keep := st.phase != gone && st.shape() == f.shape && part.files[f.page] == nil

@@ -28,12 +28,13 @@ const (
 )
 
 // openFromMemory opens a file to read, if the kernel remembers the way to it.
-func openFromMemory(path string, m medium) (int, error) {
-	if m == inMemory {
-		return openToRead(path, 0)
+func (f *folder) openFromMemory(name string, m medium) (int, error) {
+	how := unix.OpenHow{Flags: unix.O_RDONLY | unix.O_CLOEXEC | unix.O_NOFOLLOW | noAccessTime}
+	if m != inMemory {
+		how.Resolve = resolveCached
 	}
-	how := unix.OpenHow{Flags: unix.O_RDONLY | unix.O_CLOEXEC | unix.O_NOFOLLOW | noAccessTime, Resolve: resolveCached}
-	return unix.Openat2(unix.AT_FDCWD, path, &how)
+	// If the folder has just been closed, fd may stand for another. Whatever that yields is checked.
+	return unix.Openat2(f.fd, name, &how)
 }
 
 // readFromMemory fills b with no wait for the device. It leaves any failure for a plain read to find.

@@ -12,7 +12,7 @@ const noAccessTime, directIO = 0, 0
 
 func mediumOf(*unix.Statfs_t) medium { return local }
 
-func openFromMemory(string, medium) (int, error) { return -1, errWouldWait }
+func (*folder) openFromMemory(string, medium) (int, error) { return -1, errWouldWait }
 
 func readFromMemory(int, []byte, int64, medium) error { return errWouldWait }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -93,7 +94,7 @@ func (s *socketSender) advance(fd uintptr) bool {
 
 func (j *job) write(socket int) (int, error) {
 	if j.file == nil {
-		return unix.SendmsgN(socket, j.data[j.off:], nil, nil, j.flags)
+		return sendNow(socket, j.data[j.off:], j.flags)
 	}
 	off := j.off
 	n, err := unix.Sendfile(socket, int(j.file.Fd()), &off, int(j.end-j.off))
@@ -101,6 +102,16 @@ func (j *job) write(socket int) (int, error) {
 		err = &os.PathError{Op: "sendfile", Path: j.file.Name(), Err: err}
 	}
 	return n, err
+}
+
+// sendNow writes to a socket that never blocks, and so doesn't tell the scheduler. That would often
+// hand the processor to another thread, for a call that is only work.
+func sendNow(socket int, p []byte, flags int) (int, error) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(socket), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), uintptr(flags), 0, 0)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
 }
 
 // isDiskError reports whether an error of sendfile is one that only the file can have caused.
