@@ -540,7 +540,9 @@ type Notice struct {
 	Lease  *durationpb.Duration `protobuf:"bytes,3,opt,name=lease,proto3" json:"lease,omitempty"`
 	Moment *Moment              `protobuf:"bytes,4,opt,name=moment,proto3" json:"moment,omitempty"`
 	// The other writers that it knows. They are sent to a node that has no lease.
-	Others        *WriterMarks `protobuf:"bytes,5,opt,name=others,proto3" json:"others,omitempty"`
+	Others *WriterMarks `protobuf:"bytes,5,opt,name=others,proto3" json:"others,omitempty"`
+	// The IDs of the writers that it has lost. Its receipts to those are fenced while the lease lasts.
+	Lost          []string `protobuf:"bytes,6,rep,name=lost,proto3" json:"lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -610,12 +612,21 @@ func (x *Notice) GetOthers() *WriterMarks {
 	return nil
 }
 
+func (x *Notice) GetLost() []string {
+	if x != nil {
+		return x.Lost
+	}
+	return nil
+}
+
 type Receipt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How far the node has got with the writer's log.
-	Number        uint64  `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
-	Leased        bool    `protobuf:"varint,2,opt,name=leased,proto3" json:"leased,omitempty"`
-	Moment        *Moment `protobuf:"bytes,3,opt,name=moment,proto3" json:"moment,omitempty"`
+	Number uint64  `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Leased bool    `protobuf:"varint,2,opt,name=leased,proto3" json:"leased,omitempty"`
+	Moment *Moment `protobuf:"bytes,3,opt,name=moment,proto3" json:"moment,omitempty"`
+	// The node has lately told others that it has lost the writer, so it is no part of the writer's majority.
+	Fenced        bool `protobuf:"varint,4,opt,name=fenced,proto3" json:"fenced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -669,6 +680,13 @@ func (x *Receipt) GetMoment() *Moment {
 		return x.Moment
 	}
 	return nil
+}
+
+func (x *Receipt) GetFenced() bool {
+	if x != nil {
+		return x.Fenced
+	}
+	return false
 }
 
 // A Moment is a reading of one node's own clock.
@@ -980,17 +998,19 @@ const file_api_admin_proto_rawDesc = "" +
 	"\x05paths\x18\x01 \x03(\tR\x05paths\x12,\n" +
 	"\x06notice\x18\x02 \x01(\v2\x14.lakecache.v1.NoticeR\x06notice\"A\n" +
 	"\x0eForgetResponse\x12/\n" +
-	"\areceipt\x18\x01 \x01(\v2\x15.lakecache.v1.ReceiptR\areceipt\"\xe2\x01\n" +
+	"\areceipt\x18\x01 \x01(\v2\x15.lakecache.v1.ReceiptR\areceipt\"\xf6\x01\n" +
 	"\x06Notice\x120\n" +
 	"\x06writer\x18\x01 \x01(\v2\x18.lakecache.v1.WriterMarkR\x06writer\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x04R\x05after\x12/\n" +
 	"\x05lease\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12,\n" +
 	"\x06moment\x18\x04 \x01(\v2\x14.lakecache.v1.MomentR\x06moment\x121\n" +
-	"\x06others\x18\x05 \x01(\v2\x19.lakecache.v1.WriterMarksR\x06others\"g\n" +
+	"\x06others\x18\x05 \x01(\v2\x19.lakecache.v1.WriterMarksR\x06others\x12\x12\n" +
+	"\x04lost\x18\x06 \x03(\tR\x04lost\"\x7f\n" +
 	"\aReceipt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06leased\x18\x02 \x01(\bR\x06leased\x12,\n" +
-	"\x06moment\x18\x03 \x01(\v2\x14.lakecache.v1.MomentR\x06moment\"0\n" +
+	"\x06moment\x18\x03 \x01(\v2\x14.lakecache.v1.MomentR\x06moment\x12\x16\n" +
+	"\x06fenced\x18\x04 \x01(\bR\x06fenced\"0\n" +
 	"\x06Moment\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x06R\x03run\x12\x14\n" +
 	"\x05nanos\x18\x02 \x01(\x03R\x05nanos\"\xa3\x01\n" +

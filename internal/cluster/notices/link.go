@@ -38,6 +38,7 @@ func newLink(id string, has uint64, lease time.Duration) *link {
 
 // A wait ends when a node has confirmed a write, or can no longer be trusting a version from before it.
 type wait struct {
+	link      *link
 	confirmed <-chan struct{}
 	leaseEnds time.Time
 }
@@ -50,7 +51,7 @@ func (w *Writer) tell() []wait {
 			l.confirmed = make(chan struct{})
 		}
 		// Later leases come with this write, so they don't matter.
-		waits = append(waits, wait{l.confirmed, l.leaseEnds})
+		waits = append(waits, wait{l, l.confirmed, l.leaseEnds})
 		select {
 		case l.wake <- struct{}{}:
 		default:
@@ -59,7 +60,7 @@ func (w *Writer) tell() []wait {
 	return waits
 }
 
-// await returns how many of the nodes have confirmed, once every wait has ended.
+// await returns how many of the nodes have confirmed and are not fenced, once every wait has ended.
 func (w *Writer) await(waits []wait) (confirmed int) {
 	for _, each := range waits {
 		select {
@@ -67,8 +68,10 @@ func (w *Writer) await(waits []wait) (confirmed int) {
 		case <-time.After(time.Until(each.leaseEnds)):
 		}
 	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for _, each := range waits {
-		if isClosed(each.confirmed) {
+		if isClosed(each.confirmed) && !each.link.receipt.GetFenced() {
 			confirmed++
 		}
 	}
@@ -133,6 +136,7 @@ func (w *Writer) nextRequest(l *link, lease time.Duration) *api.ForgetRequest {
 	if ends := l.heardAt.Add(lease + lease/100); ends.After(l.leaseEnds) {
 		l.leaseEnds = ends
 	}
+	notice.Lost = w.listener.fenceLost(l.leaseEnds)
 	select {
 	case <-l.wake: // this request has what that was for
 	default:

@@ -49,6 +49,10 @@ type writer struct {
 	mark      *api.WriterMark
 	leaseEnds time.Time
 	heardOf   time.Time // when it last had a lease, or was learned of
+	hasLost   []string  // the writers that it has lost, by the notice that gave the lease
+
+	lost        bool      // silent for a while, and gone from the gossip
+	fencedUntil time.Time // the end of the leases with which others were told that
 }
 
 func (w *writer) roots() []string {
@@ -66,9 +70,12 @@ func NewListener(cfg Config) *Listener {
 		Name: "lakecache_silent_writers", Help: "Nodes whose writes this one may be missing. It checks versions more often meanwhile.",
 	})
 	l.mu.writers = map[string]*writer{}
-	for id, note := range cfg.Cache.TakeNotes(writerNotes) {
+	notes := cfg.Cache.TakeNotes(writerNotes)
+	for id, note := range notes {
 		if mark := new(api.WriterMark); proto.Unmarshal(note, mark) == nil {
 			l.mu.writers[id] = &writer{mark: mark, heardOf: l.began}
+			// The last run's leases may have said anything.
+			l.mu.writers[id].fencedUntil = l.began.Add(leaseAmong(len(notes) + 1))
 		}
 	}
 	cfg.Cache.LimitTrust([]string{everything}, 0, l.began)
@@ -87,7 +94,7 @@ func (l *Listener) Hear(notice *api.Notice, uris []string) *api.Receipt {
 		l.review(now)
 	}
 	return &api.Receipt{
-		Number: w.mark.GetNumber(), Leased: now.Before(w.leaseEnds),
+		Number: w.mark.GetNumber(), Leased: now.Before(w.leaseEnds), Fenced: now.Before(w.fencedUntil),
 		Moment: &api.Moment{Run: l.run, Nanos: int64(now.Sub(l.began))},
 	}
 }
@@ -140,6 +147,7 @@ func (l *Listener) renew(w *writer, notice *api.Notice, now time.Time) {
 	informed := now.Before(w.leaseEnds) || notice.GetOthers() != nil
 	if moment := notice.GetMoment(); informed && moment.GetRun() == l.run && w.mark.GetNumber() == notice.GetWriter().GetNumber() {
 		w.leaseEnds, w.heardOf = l.began.Add(time.Duration(moment.GetNanos())+notice.GetLease().AsDuration()), now
+		w.hasLost = notice.GetLost()
 	}
 }
 
@@ -200,6 +208,20 @@ func (l *Listener) marks() (marks []*api.WriterMark) {
 		marks = append(marks, &api.WriterMark{Node: m.GetNode(), Log: m.GetLog(), Run: m.GetRun(), Number: m.GetNumber(), State: m.GetState()})
 	}
 	return marks
+}
+
+// fenceLost returns the writers that this node has lost, for a lease that ends by the given time.
+func (l *Listener) fenceLost(until time.Time) (ids []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id, w := range l.mu.writers {
+		if w.lost {
+			if ids = append(ids, id); until.After(w.fencedUntil) {
+				w.fencedUntil = until
+			}
+		}
+	}
+	return ids
 }
 
 // openWriters counts the other nodes that may be writing.

@@ -10,9 +10,10 @@
 // otherwise asks the origin. Where it can't learn what was written, because a writer died during a write
 // or its log has moved on, it forgets all that the writer could reach.
 //
-// One exception keeps a dead writer from costing a stat for each read: once the gossip has lost it, a
-// majority of the nodes trust a version for lostTrust, and a writer that reaches only a minority waits
-// that long before it acknowledges. After abandonAfter, a lost writer is taken to be gone for good.
+// One exception keeps a dead writer from costing a stat for each read: a node trusts a version for
+// lostTrust while most nodes tell it that they too have lost the writer. A writer that isn't confirmed by
+// half of the nodes, not counting those that have lately said so, waits that long before it acknowledges.
+// After abandonAfter, a lost writer is taken to be gone for good.
 package notices
 
 import (

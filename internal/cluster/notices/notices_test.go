@@ -163,6 +163,29 @@ func TestAWriterInTheMinorityOutwaitsTheOthersTrust(t *testing.T) {
 	})
 }
 
+func TestAPartitionThatHealsUnevenly(t *testing.T) {
+	inWorld(t, []string{"a", "b", "c", "d", "e"}, func(w *world) {
+		w.setCut("a", true)
+		time.Sleep(6 * time.Second)
+		w.gossip()
+		time.Sleep(time.Second)
+		// Now a finds all but b, and b goes on taking it for lost.
+		w.setCut("a", false)
+		w.setCut("b", true)
+		w.gossip("a")
+		w.setCut("b", false)
+		for _, id := range []string{"c", "d", "e"} {
+			w.gossip(id)
+		}
+		for range 20 {
+			w.node("b").read(written)
+			w.node("a").write(written)
+			w.expect("b", written, true)
+			time.Sleep(200 * time.Millisecond)
+		}
+	})
+}
+
 func TestANodeThatOnlyForgetsIsToldWhatItMissed(t *testing.T) {
 	inWorld(t, three(), func(w *world) {
 		old := w.start("old", membership.WritesUnsaid)
@@ -253,8 +276,10 @@ func (w *world) shake(random *rand.Rand, ids []string) {
 		if w.setCut(id, false); w.node(id) == nil {
 			w.start(id, membership.WritesNumbered)
 		}
-		traffic(time.Duration(random.IntN(500)) * time.Millisecond)
-		w.gossip()
+		for _, i := range random.Perm(len(ids)) {
+			traffic(time.Duration(random.IntN(1500)) * time.Millisecond)
+			w.gossip(ids[i])
+		}
 		traffic(3 * time.Second)
 	}
 	writes.Wait()

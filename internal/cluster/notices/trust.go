@@ -75,36 +75,39 @@ func (l *Listener) review(now time.Time) {
 	snapshot := l.cfg.Snapshot()
 	others := slices.DeleteFunc(slices.Concat(snapshot.Nodes, snapshot.Draining), func(m membership.Member) bool { return m.ID == l.cfg.Cache.ID() })
 	t := trust{limit: lake.Never, until: now.Add(abandonAfter)}
-	var silent, lost int
+	var silent []*writer
+	hasLost := map[string]int{} // how many other nodes have lost each writer
 	for _, w := range l.mu.writers {
-		if w.mark.GetState() != open {
-			continue
-		}
-		if now.Before(w.leaseEnds) {
-			t.lower(w.roots(), lake.Never, w.leaseEnds)
-			continue
-		}
 		member, live := snapshot.Node(w.mark.GetNode())
 		switch quiet := now.Sub(w.heardOf); {
+		case w.mark.GetState() != open:
+			w.lost = false
+		case now.Before(w.leaseEnds):
+			w.lost = false
+			t.lower(w.roots(), lake.Never, w.leaseEnds)
+			for _, id := range w.hasLost {
+				hasLost[id]++
+			}
 		case !live && quiet >= abandonAfter, live && member.Writes != membership.WritesNumbered && quiet >= lostAfter:
 			l.abandon(w)
-			continue
-		case !live && quiet >= lostAfter:
-			lost++
-			t.lower(w.roots(), lostTrust, time.Time{})
 		default:
-			t.lower(w.roots(), 0, time.Time{})
+			w.lost, silent = !live && quiet >= lostAfter, append(silent, w)
 		}
-		silent++
 	}
+	nodes := 1 + len(others) + max(len(silent), len(snapshot.Lost))
+	for _, w := range silent {
+		limit := time.Duration(0)
+		if w.lost && 2*(1+hasLost[w.mark.GetNode()]) > nodes {
+			limit = lostTrust
+		}
+		t.lower(w.roots(), limit, time.Time{})
+	}
+	missing := len(silent)
 	for _, m := range others {
 		if w := l.mu.writers[m.ID]; m.Writes == membership.WritesNumbered && (w == nil || w.mark.GetState() != open) {
-			silent++ // it has started, and has yet to call
+			missing++ // it has started, and has yet to call
 			t.lower([]string{everything}, 0, time.Time{})
 		}
-	}
-	if live := len(others) + 1; lost > 0 && live <= max(lost, len(snapshot.Lost)) {
-		t.limit = 0 // no majority
 	}
 	if len(t.roots) > 0 {
 		t.roots = union(t.roots, l.mu.expected)
@@ -113,7 +116,7 @@ func (l *Listener) review(now time.Time) {
 		t.lower([]string{everything}, lake.Never, until)
 	}
 	l.mu.limit = t.limit
-	l.behind.Set(float64(silent))
+	l.behind.Set(float64(missing))
 	l.cfg.Cache.LimitTrust(t.roots, t.limit, t.until)
 }
 

@@ -151,11 +151,13 @@ func (w *world) leave(id string) {
 
 func (w *world) setCut(id string, cut bool) { w.locked(func() { w.machines[id].cut = cut }) }
 
-// gossip brings every view up to date.
-func (w *world) gossip() {
+// gossip brings the views of some nodes up to date, or with none named, of all.
+func (w *world) gossip(ids ...string) {
 	w.locked(func() {
 		for _, m := range w.machines {
-			w.show(m, slices.Concat(m.view.Nodes, m.view.Lost))
+			if len(ids) == 0 || slices.Contains(ids, m.id) {
+				w.show(m, slices.Concat(m.view.Nodes, m.view.Lost))
+			}
 		}
 	})
 }
