@@ -38,6 +38,10 @@ func TestAStartThatFailsSaysWhyAndHarmsNothing(t *testing.T) {
 		"--webhdfs-mount":                     {"--webhdfs", "127.0.0.1:0"},
 		"give them all the same --secret-fil": {"--keys", s.write("keys.yaml", keys), "--join", first.Self().Gossip},
 		"--stall-timeout must be above zero":  {"--stall-timeout", "0s"},
+		"with no scheme or port":              {"--s3-domain", "s3.example.com:7070"},
+		"is not a pattern":                    {"--immutable-for", "1h", "--immutable", "[a"},
+		"immutable needs immutable_for":       {"--immutable", "*.orc"},
+		"can't be negative":                   {"--list-for=-1s"},
 		"set --tls-cert":                      {"--tls-client-auth"},
 	} {
 		_, err := NewNode(t.Context(), s.nodeArgs("second", args...), io.Discard, io.Discard)
