@@ -406,11 +406,11 @@ func TestAWaitingHandlerSendsItsBodyButNotALoneHeader(t *testing.T) {
 		_, _ = x.Write([]byte("b"))
 	}).dial(get)
 	defer close(received)
-	resp, err := http.ReadResponse(c.in, nil)
+	resp, err := http.ReadResponse(c.in, nil) //nolint:bodyclose // that would wait for the rest
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := resp.Body.Read(make([]byte, 1)); err != nil || resp.StatusCode != http.StatusOK { //nolint:bodyclose // that would wait for the rest
+	if _, err := resp.Body.Read(make([]byte, 1)); err != nil || resp.StatusCode != http.StatusOK {
 		t.Errorf("got %s and %v", resp.Status, err)
 	}
 }
