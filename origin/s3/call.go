@@ -109,6 +109,9 @@ func (o *Origin) learnFrom(refusal *Error, asked string) (moved bool) {
 	if refusal.blamesCredentials() {
 		o.doubtCredentials()
 	}
+	if refusal.Code == "NoSuchBucket" {
+		o.region.Store(nil) // it may be made again anywhere
+	}
 	if moved = refusal.region != "" && refusal.region != asked; moved {
 		o.region.Store(&refusal.region)
 	}

@@ -130,6 +130,10 @@ func send(transport *http.Transport, req *http.Request) (*http.Response, error) 
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
 	req = req.WithContext(httptrace.WithClientTrace(req.Context(), trace))
 	req.ProtoMajor, req.ProtoMinor = 1, 1 // or net/http sends "Expect: 100-continue" and doesn't wait
+	// MinIO hangs up unannounced after it refuses a conditional write, which would lose the answer to the next one.
+	if req.Method != http.MethodGet && req.Method != http.MethodHead && req.Header.Get("If-Match")+req.Header.Get("If-None-Match") != "" {
+		req.Close = true
+	}
 	resp, err := transport.RoundTrip(req)
 	if err != nil && connected.Load() {
 		err = fmt.Errorf("%w: %w", ErrNoAnswer, err)

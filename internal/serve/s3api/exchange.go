@@ -64,7 +64,7 @@ func (w *relay) callWithBody(ctx context.Context, dst *watchedWriter) (resp *htt
 	go func() {
 		defer close(done)
 		defer source.Close()
-		resp, err = w.call(ctx)
+		resp, err = w.call(ctx) //nolint:bodyclose // the caller's to close
 	}()
 	clientErr := w.produce(dst)
 	sink.CloseWithError(clientErr)

@@ -41,7 +41,8 @@ func (w *relay) streamBody() error {
 	if body.Length < 0 {
 		return failf(http.StatusLengthRequired, "MissingContentLength", "an upload needs a Content-Length or an x-amz-decoded-content-length")
 	}
-	if body.Length >= expectBytes {
+	// MinIO hangs up as soon as it has refused a conditional write, whatever its size.
+	if conditional := w.header("If-Match") != nil || w.header("If-None-Match") != nil; body.Length >= expectBytes || conditional && body.Length > 0 {
 		w.out.Header.Set("Expect", "100-continue")
 	}
 
