@@ -3,6 +3,7 @@ package lake
 import (
 	"io"
 	"os"
+	"time"
 )
 
 // MaxQueryIDBytes bounds the length of a query ID.
@@ -43,6 +44,16 @@ type Request struct {
 
 	// Watcher, if set, hears how the read is going.
 	Watcher Watcher
+}
+
+// A Check asks the owner of a read's first byte for the file's version. If the owner must ask the
+// origin, it does so by fetching the request's Range, which the asker goes on to read through it.
+type Check struct {
+	Request
+	// MaxAge is how long ago the owner may have checked the version, unless the request names one.
+	MaxAge time.Duration
+	// LikelyLength is the file's length in a recent listing, or 0.
+	LikelyLength int64
 }
 
 // A Range is bytes of a file whose length may not be known yet. It may reach past either end.
@@ -94,6 +105,7 @@ type Sink interface {
 	// Write takes bytes from memory, and must not keep the slice.
 	io.Writer
 	// WriteFile takes the bytes [off, off+n) of a page file, and returns how many it delivered.
-	// The file is shared: use positional reads or sendfile, and don't keep or close it.
+	// The file is shared: use positional reads or sendfile, and don't keep or close it. A sink may
+	// answer 0 and [errors.ErrUnsupported] to get the bytes by Write, safe from a disk that hangs.
 	WriteFile(f *os.File, off, n int64) (int64, error)
 }

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
-	"time"
+	"sync/atomic"
 
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/meta"
 	"github.com/lakecache/lakecache/node/internal/catalog"
+	"github.com/lakecache/lakecache/node/internal/fill"
+	"github.com/lakecache/lakecache/node/internal/footer"
 	"github.com/lakecache/lakecache/pagestore"
 )
 
@@ -19,7 +18,7 @@ import (
 var ErrDeclined = errors.New("declined")
 
 // Adopt copies what the node lacks of an extent from the cache of the node with that ID, and returns
-// how many bytes it copied, with any page that it then failed to store. It may ask the origin for the
+// how many bytes it copied, with any that it then failed to store. It may ask the origin for the
 // file's version, but never for its bytes.
 func (n *Node) Adopt(ctx context.Context, from string, x Extent) (copiedBytes int64, err error) {
 	copiedBytes, err = n.adopt(ctx, from, x)
@@ -39,95 +38,112 @@ func (n *Node) adopt(ctx context.Context, from string, x Extent) (int64, error) 
 	if err != nil {
 		return 0, err
 	}
+	n.filler.Settle(&f.version.Object, 0)
 	r := f.begin(ctx, nil, x.Offset, min(x.Length, x.Version.Length-x.Offset))
-	switch reason, refused := r.refusalOf(x.Footer || n.filter.AdmitWarming(r.scope, time.Now())); {
-	case refused && reason == lake.MissDiskUnavailable && !f.Info().Uncacheable:
+	switch reason, refused := r.admitIf(x.Footer || n.wants(r.scope, lake.Upkeep)); {
+	case refused && reason == lake.MissDiskUnavailable:
 		return 0, errors.New("the cache is out of service, or bypassed until the node has synced")
 	case refused:
 		return 0, fmt.Errorf("%w: %v", ErrDeclined, reason)
 	}
 	// The fill begins before any byte is asked for, so that a purge meanwhile drops it. It is backdated,
 	// so that the copy expires with the original.
-	record := meta.Record{URI: r.version.URI, Info: r.version.Info, Scope: r.scope, AdmittedAt: time.Now().Add(-max(x.Age, 0))}
-	fill, ok := n.catalog.Begin(r.version.Object, record, n.Policy().TTL(r.scope))
+	to, ok := r.beginFill(r.scope, max(x.Age, 0))
 	if !ok {
 		return 0, lake.ErrChanged
 	}
-	defer fill.Finish()
+	defer to.Finish()
 	if x.Footer {
 		return r.adoptFooter(from)
 	}
-	return r.adoptPages(from, fill)
+	return r.adoptChunks(from, to)
 }
 
-// probeOne copies bytes of the read's version from the cache of one node.
-func (r *read) probeOne(ctx context.Context, id string, off, n int64, dst io.Writer) error {
-	request := lake.Request{Path: r.version.Path, Want: r.Info().Want(), Purpose: lake.Probe}
-	_, err := r.node.cfg.Peers.Read(ctx, id, r.version.URI, request, off, n, dst)
-	return err
-}
-
-func (r *read) adoptPages(from string, fill catalog.Fill) (copiedBytes int64, err error) {
-	w := &pageWriter{file: &r.File, fill: fill}
-	r.pos, _ = r.pageSpan(r.pos)
-	_, r.end = r.pageSpan(r.end - 1)
-	var gap error // the other node has lost a page, which is no reason to leave those after it
-	for r.pos < r.end {
-		if r.node.store.Has(r.pageKey(r.pos)) {
-			_, r.pos = r.pageSpan(r.pos)
-			continue
+// adoptChunks copies the chunks of the read's range that aren't here.
+func (r *read) adoptChunks(from string, to catalog.Fill) (copiedBytes int64, err error) {
+	wanted := r.node.filler.Round(fill.Span{Off: r.pos, End: r.end}, r.Info().Length)
+	var lost error // the other node has lost a page, which is no reason to leave those after it
+	for off := wanted.Off; ; {
+		gap := r.firstGap(fill.Span{Off: off, End: wanted.End})
+		if gap.Len() == 0 {
+			return copiedBytes, lost
 		}
-		w.off, w.page = r.pos, w.page[:0]
-		err := r.probeOne(r.ctx, from, r.pos, r.missingUntil(r.end)-r.pos, w)
-		if r.pos = w.off; errors.Is(err, lake.ErrNotCached) {
-			gap = err
-			_, r.pos = r.pageSpan(r.pos)
+		n, err := r.adoptSpan(from, to, gap)
+		copiedBytes += n
+		if off = gap.End; errors.Is(err, lake.ErrNotCached) {
+			_, off = r.pageSpan(gap.Off + n)
+			lost = err
 		} else if err != nil {
-			return w.copiedBytes, err
+			return copiedBytes, err
 		}
 	}
-	return w.copiedBytes, gap
 }
 
-// A pageWriter stores a stream of whole pages.
-type pageWriter struct {
-	file        *File
-	fill        catalog.Fill
-	off         int64 // of the page being gathered
-	page        []byte
-	copiedBytes int64
-}
-
-func (w *pageWriter) Write(p []byte) (written int, err error) {
-	for written < len(p) {
-		start, end := w.file.pageSpan(w.off)
-		size := int(end - start)
-		n := min(len(p)-written, size-len(w.page))
-		w.page = append(slices.Grow(w.page, size-len(w.page)), p[written:written+n]...)
-		if written += n; len(w.page) < size {
+// firstGap returns the first run of bytes in s that aren't on disk.
+func (f *File) firstGap(s fill.Span) fill.Span {
+	for ; s.Off < s.End; s.Off = f.heldInPage(s.Off).End {
+		if held := f.heldInPage(s.Off); held.Len() == 0 || held.Off > s.Off {
 			break
 		}
-		key := w.file.pageKey(start)
-		w.copiedBytes += int64(size)
-		if err := w.fill.Put(key.Kind, key.Index, w.page); err != nil {
-			return written, err
-		}
-		w.off, w.page = end, w.page[:0]
 	}
-	return written, nil
+	for off := s.Off; off < s.End; _, off = f.pageSpan(off) {
+		if held := f.heldInPage(off); held.Len() > 0 {
+			s.End = min(s.End, held.Off)
+		}
+	}
+	return fill.Span{Off: s.Off, End: max(s.Off, s.End)}
 }
 
+// adoptSpan stores a span page by page as it arrives, and whatever arrived before a failure.
+func (r *read) adoptSpan(from string, to catalog.Fill, s fill.Span) (copiedBytes int64, err error) {
+	file, page := r.File, make([]byte, 0, min(s.Len(), r.node.cfg.PageBytes))
+	flush := func() error {
+		off, data := s.Off+copiedBytes, page
+		copiedBytes, page = copiedBytes+int64(len(page)), page[:0]
+		return file.putChunks(to, off, data)
+	}
+	err = file.probe(r.ctx, from, s, func(p []byte) (written int, err error) {
+		for written < len(p) && err == nil {
+			_, pageEnd := file.pageSpan(s.Off + copiedBytes)
+			room := int(pageEnd-s.Off-copiedBytes) - len(page)
+			n := min(room, len(p)-written)
+			if page, written = append(page, p[written:written+n]...), written+n; n == room {
+				err = flush()
+			}
+		}
+		return written, err
+	})
+	if len(page) > 0 {
+		err = errors.Join(err, flush())
+	}
+	return copiedBytes, err
+}
+
+// adoptFooter reads the parts that the other node's footer has. It may be lean, or from a release that
+// keeps a shorter tail.
 func (r *read) adoptFooter(from string) (copiedBytes int64, err error) {
 	if r.node.store.Has(r.footerKey()) {
 		return 0, nil
 	}
-	job := r.footerJob(nil)
-	job.File.ReadAt = func(ctx context.Context, p []byte, off int64) error {
-		job.Sources.PeerBytes.Add(int64(len(p)))
-		return r.probeOne(ctx, from, off, int64(len(p)), &scatter{buffers: [][]byte{p}})
+	var copied atomic.Int64
+	file, length := r.File, r.Info().Length
+	for _, try := range [...]struct {
+		lean      bool
+		tailBytes int64
+	}{{false, footer.TailBytes(length)}, {true, footer.TailBytes(length)}, {true, min(footer.MagicBytes, length)}} {
+		job := r.newFooterLoad()
+		job.lean, job.tailOff = try.lean, length-try.tailBytes
+		job.readAt = func(ctx context.Context, p []byte, off int64) error {
+			return file.probe(ctx, from, fill.Span{Off: off, End: off + int64(len(p))}, func(data []byte) (int, error) {
+				n := copy(p, data)
+				p = p[n:]
+				copied.Add(int64(n))
+				return n, nil
+			})
+		}
+		if _, err = r.loadFooter(job); !errors.Is(err, lake.ErrNotCached) {
+			break
+		}
 	}
-	if _, err := r.loadFooter(job); err != nil {
-		return 0, err
-	}
-	return job.Sources.PeerBytes.Load(), nil
+	return copied.Load(), err
 }

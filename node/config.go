@@ -66,6 +66,9 @@ type Config struct {
 	// MayHold reports whether the node with that ID may have bytes of an origin URI in a section that this
 	// node owns. Only those are asked for a copy. Nil means that any may.
 	MayHold func(id, uri string) bool
+	// Check has the node with that ID run [Node.Check] on an origin URI. If it is nil, or fails, this
+	// node asks the origin itself.
+	Check func(ctx context.Context, id, uri string, c lake.Check) (lake.Info, time.Duration, error)
 	// FillLocal makes every read say CacheHere.
 	FillLocal bool
 	// Hit, if set, hears of each hit that counts for eviction, with the page's hits so far. It runs

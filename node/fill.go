@@ -7,74 +7,109 @@ import (
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/meta"
 	"github.com/lakecache/lakecache/node/internal/catalog"
-	"github.com/lakecache/lakecache/node/internal/fetch"
+	"github.com/lakecache/lakecache/node/internal/fill"
 	"github.com/lakecache/lakecache/node/internal/stats"
 	"github.com/lakecache/lakecache/pagestore"
 )
 
-// diskPatience is how long a fetched page waits to be written before it is sent all the same.
-const diskPatience = 250 * time.Millisecond
-
-// holdsHere reports whether this node should hold the page at pos.
-func (r *read) holdsHere() bool { return r.mustHoldHere() || r.isFirstChoice(lake.Section(r.pos)) }
-
-// isFirstChoice reports whether this node would hold a section of the file for any client.
-func (r *read) isFirstChoice(section int64) bool {
-	cfg := &r.node.cfg
-	if cfg.Peers == nil || cfg.FillLocal {
-		return true
-	}
-	choices := cfg.Peers.Preferred(nil, r.version.Path, section)
-	return len(choices) == 0 || choices[0] == cfg.ID
-}
-
-// mustHoldHere reports whether this node holds the read's pages whatever the ring says.
-func (r *read) mustHoldHere() bool {
-	return r.request.CacheHere || r.request.Purpose != lake.ForClient || r.node.cfg.FillLocal || r.node.cfg.Peers == nil
-}
-
-// fill serves the missing pages from pos on, up to end or the next hit, and keeps them if it may.
-// It is step 3.
+// fill serves [pos, end) on this node, and keeps what it has to fetch if it may. It is step 3.
 func (r *read) fill(end int64) error {
-	if served, err := r.fillFooter(); served || err != nil {
-		return err
+	reason, refused := r.admit()
+	if refused && r.request.Purpose == lake.Upkeep { // which has no use for bytes that aren't kept
+		r.advance(r.missingUntil(end)-r.pos, reason)
+		return nil
 	}
-	if reason, refused := r.refusal(); refused {
-		return r.readOrigin(r.missingUntil(end), reason)
+	if !refused {
+		reason = asLost
 	}
-	pos := r.pos
-	if err := r.fetchPages(end); err != nil || r.pos > pos {
-		return err
-	}
-	// Another read has just stored the page. If it can't be had all the same, don't go round again.
-	if served, err := r.hit(); served || err != nil {
-		return err
-	}
-	_, pageEnd := r.pageSpan(r.pos)
-	return r.readOrigin(min(end, pageEnd), r.node.losses.Reason(r.pageKey(r.pos)))
+	return r.receive(end, reason)
 }
 
-// refusal says why the read's pages won't be kept, if they won't.
-func (r *read) refusal() (reason lake.Source, refused bool) {
-	n, now := r.node, time.Now()
-	admitted := n.filter.Admit(r.scope, now)
-	if r.request.Purpose == lake.Upkeep {
-		admitted = n.filter.AdmitWarming(r.scope, now) // an operator's word outranks "auto", though not a rule
+// asLost stands for the reason of a miss that is kept, which is whatever became of each page.
+const asLost = lake.Sources
+
+// receive delivers [pos, end) as the filler gets it. Bytes from the origin are a miss for that reason.
+func (r *read) receive(end int64, reason lake.Source) error {
+	file := r.fillFile(reason)
+	wanted := fill.Read{Span: fill.Span{Off: r.pos, End: end}, Durable: r.request.Purpose == lake.Upkeep, Aside: r.aside}
+	if file.Keep && r.isDemand() && end == r.end {
+		wanted.PrefetchTo = r.node.ownedUntil(r.version.Path, end-1, min(end+fill.MaxLeadBytes, r.Info().Length))
 	}
-	return r.refusalOf(admitted)
+	reader := r.node.filler.Open(file, wanted)
+	defer func() {
+		cost := reader.Close()
+		r.tally.FetchedBytes += cost.Bytes
+		r.tally.OriginCalls[lake.CallGet] += cost.Requests
+	}()
+	if r.isDemand() && r.holdsHere() {
+		r.widen(reader, file.Keep)
+	}
+	for r.pos < end {
+		began := time.Now()
+		part, err := reader.Next(r.ctx, r.pos, r.request.Watcher)
+		r.tally.OriginTime += time.Since(began)
+		if errors.Is(err, lake.ErrChanged) {
+			r.node.refuted(r.version)
+		}
+		if err != nil {
+			return err
+		}
+		served := true
+		if source := r.sourceOf(part, reason); part.Data != nil {
+			err = r.send(part.Data, source)
+		} else {
+			served, err = r.sendStored(part.End, source)
+		}
+		if err != nil {
+			return err
+		} else if !served {
+			reader.Lost(r.pos)
+		}
+	}
+	return nil
 }
 
-// refusalOf is refusal for bytes on which the policy has had its say.
-func (r *read) refusalOf(admitted bool) (reason lake.Source, refused bool) {
+func (r *read) sourceOf(part fill.Part, reason lake.Source) lake.Source {
+	switch {
+	case !part.Fetched:
+		return lake.FromCache
+	case part.FromPeer:
+		return lake.FromPeer
+	case reason == asLost:
+		return r.node.losses.Reason(r.pageKey(r.pos))
+	}
+	return reason
+}
+
+// admit decides whether the read's pages are kept, and says why not if they aren't.
+func (r *read) admit() (reason lake.Source, refused bool) {
+	if r.noPages {
+		return lake.MissFiltered, true
+	}
+	return r.admitIf(r.node.wants(r.scope, r.request.Purpose))
+}
+
+// wants reports whether the policy has pages of a scope kept.
+func (n *Node) wants(scope lake.Scope, purpose lake.Purpose) bool {
+	if purpose == lake.Upkeep {
+		return n.filter.AdmitWarming(scope, time.Now()) // an operator's word outranks "auto", though not a rule
+	}
+	return n.filter.Admit(scope, time.Now())
+}
+
+// admitIf is admit for bytes on which the policy has had its say. It frees any version that they replace.
+func (r *read) admitIf(wanted bool) (reason lake.Source, refused bool) {
 	n, now := r.node, time.Now()
 	switch {
-	case r.bypass || !n.store.Available():
+	case r.Info().Uncacheable:
+		return lake.MissFiltered, true
+	case r.bypass || !n.store.Available() || r.mount.superseded.Load():
 		return lake.MissDiskUnavailable, true
-	case !admitted || now.Before(r.Info().SettlesAt):
+	case !wanted || now.Before(r.Info().SettlesAt):
 		return lake.MissFiltered, true
 	}
 	// A file opened long ago mustn't displace the version that has replaced it.
-	if last, _ := n.versions.Last(r.version.Path, now); last != nil && last.Object != r.version.Object {
+	if last, _ := n.versions.Last(r.version.Path, now); last != nil && last.Object != r.version.Object && !r.newest {
 		return lake.MissNewVersion, true
 	}
 	if e := n.catalog.Get(r.version.Object.File); e != nil && e.Object != r.version.Object {
@@ -83,67 +118,90 @@ func (r *read) refusalOf(admitted bool) (reason lake.Source, refused bool) {
 	return 0, false
 }
 
-// collect waits for a ticket's piece and delivers it, unless it has been lost on the way.
-func (r *read) collect(t *fetch.Ticket, source lake.Source) (served bool, err error) {
-	patience := diskPatience
-	if r.impatient {
-		patience = 0
+// fillFile describes the read's version to the filler. Its bytes are kept if the reason is asLost.
+func (r *read) fillFile(reason lake.Source) fill.File {
+	file := File{node: r.node, mount: r.mount, version: r.version} // without the request, which a fetch outlives
+	return fill.File{
+		Object: r.version.Object, Length: r.Info().Length, Share: r.mount.share,
+		Source: source{file, r.copyHolders(reason)}, Store: pages{file, r.scope, r.bypass},
+		Keep: reason == asLost, Streams: r.mount.gate.Streams(),
 	}
-	began := time.Now()
-	piece, err := t.Wait(r.ctx, r.request.Watcher, patience)
-	r.tally.OriginTime += time.Since(began)
-	if err != nil {
-		return false, err
-	}
-	r.impatient = r.impatient || piece.DiskSlow
-	source = r.charge(piece, source)
-	if piece.Data != nil {
-		return true, r.send(piece.Data, piece.Off, source)
-	}
-	if page, ok := r.node.store.Peek(r.pageKey(piece.Off)); ok {
-		return r.sendPage(page, source)
-	}
-	return false, nil
 }
 
-// charge counts what a fetched piece cost, and returns its source, which is miss if that is the origin.
-func (r *read) charge(piece fetch.Piece, miss lake.Source) lake.Source {
-	r.tally.FetchedBytes += piece.FetchedBytes
-	switch {
-	case piece.Overtaken:
-		return lake.FromCache
-	case piece.FromPeer:
-		return lake.FromPeer
-	}
-	return miss
+// pages is the filler's view of the store.
+type pages struct {
+	File
+	scope  lake.Scope
+	bypass bool
 }
 
-// pageJob returns a job whose pieces are pages, to be kept under a scope.
-func (f *File) pageJob(scope lake.Scope, askPeers bool) *fetch.Job {
-	file, n := *f, f.node
-	job := file.job(askPeers)
-	job.Held = func(off int64) bool { return n.store.Has(file.pageKey(off)) }
-	job.Keep = func() (func(int64, []byte), func()) {
-		fill, ok := file.beginFill(scope)
-		if !ok {
-			return func(int64, []byte) {}, func() {}
-		}
-		return func(off int64, data []byte) {
-			key := file.pageKey(off)
-			switch err := fill.Put(key.Kind, key.Index, data); {
-			case errors.Is(err, pagestore.ErrNoRoom):
-				n.losses.Page(key, lake.MissEvicted)
-			case err != nil:
-				n.losses.Page(key, lake.MissDiskUnavailable)
-				n.stats.CountError(stats.CauseDiskWrite)
-			}
-		}, fill.Finish
+func (p pages) Held(off int64) fill.Span {
+	if p.bypass {
+		return fill.Span{}
 	}
-	return job
+	return p.heldInPage(off)
 }
 
-// beginFill admits f's version under a scope, unless it has been admitted before.
-func (f *File) beginFill(scope lake.Scope) (catalog.Fill, bool) {
-	record := meta.Record{URI: f.version.URI, Info: f.version.Info, Scope: scope, AdmittedAt: time.Now()}
-	return f.node.catalog.Begin(f.version.Object, record, f.node.Policy().TTL(scope))
+func (p pages) Begin() fill.Writer {
+	w := pageWriter{pages: p}
+	w.fill, w.admitted = p.beginFill(p.scope, 0)
+	return w
+}
+
+// beginFill admits f's version under a scope, as of some time ago, unless it has been admitted before.
+func (f *File) beginFill(scope lake.Scope, age time.Duration) (catalog.Fill, bool) {
+	record := meta.Record{URI: f.version.URI, Info: f.version.Info, Scope: scope, AdmittedAt: time.Now().Add(-age)}
+	begun, ok := f.node.catalog.Begin(f.version.Object, record, f.node.Policy().TTL(scope))
+	if ok && f.mount.superseded.Load() {
+		begun.Finish()
+		return catalog.Fill{}, false
+	} else if ok {
+		f.node.saveCheck(f.version)
+	}
+	return begun, ok
+}
+
+type pageWriter struct {
+	pages
+	fill     catalog.Fill
+	admitted bool
+}
+
+func (w pageWriter) Put(off int64, data []byte) {
+	if !w.admitted {
+		return
+	}
+	switch err := w.putChunks(w.fill, off, data); {
+	case errors.Is(err, pagestore.ErrNoRoom):
+		w.node.losses.Page(w.pageKey(off), lake.MissEvicted)
+	case err != nil:
+		w.node.losses.Page(w.pageKey(off), lake.MissDiskUnavailable)
+		w.node.stats.CountError(stats.CauseDiskWrite)
+	}
+}
+
+// putChunks stores the whole chunks among bytes of one page.
+func (f *File) putChunks(to catalog.Fill, off int64, data []byte) error {
+	start, end := f.pageSpan(off)
+	mask := f.node.ChunkBytes() - 1
+	from, until := (off+mask)&^mask, off+int64(len(data))
+	if until < end {
+		until &^= mask
+	}
+	if from >= until {
+		return nil
+	}
+	return to.PutRange(f.pageKey(off).Index, end-start, from-start, data[from-off:until-off])
+}
+
+func (w pageWriter) Hit(s fill.Span) {
+	if page, ok := w.pin(s, w.scope); ok {
+		page.Release()
+	}
+}
+
+func (w pageWriter) Finish() {
+	if w.admitted {
+		w.fill.Finish()
+	}
 }

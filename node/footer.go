@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakecache/lakecache/digest"
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/node/internal/fill"
 	"github.com/lakecache/lakecache/node/internal/footer"
 	"github.com/lakecache/lakecache/node/internal/stats"
 	"github.com/lakecache/lakecache/pagestore"
@@ -26,44 +27,77 @@ type Footer struct {
 // the policy says of the table. Any other kind of file, and a footer that is truncated, encrypted,
 // inconsistent or over the limit, give [lake.ErrUnsupported]; the file's bytes can be read all the same.
 func (f *File) Footer(ctx context.Context) (Footer, error) {
-	r := f.begin(ctx, nil, 0, 0)
-	result, err := r.footer()
-	result.FetchedBytes = r.tally.FetchedBytes
-	if err != nil {
-		err = fmt.Errorf("footer of %q: %w", string(f.version.Path), err)
+	result, release, err := f.HoldFooter(ctx, 1)
+	if err == nil {
+		release()
 	}
 	return result, err
 }
 
-func (r *read) footer() (Footer, error) {
-	if kept, ok := r.openFooter(true); ok {
-		defer kept.page.Release()
-		buf := make([]byte, kept.Digest.Length)
-		if kept.readAt(buf, kept.Digest.Offset) == nil {
-			if d, err := digest.Open(buf); err == nil {
-				return Footer{Digest: d, Kept: kept.Kept}, nil
-			}
-		}
-		r.node.stats.CountError(stats.CauseDiskRead)
+// HoldFooter is [File.Footer] for a caller that will take so many times the digest's size in memory,
+// until it calls release. Calls queue once they would take more than 256 MiB together.
+func (f *File) HoldFooter(ctx context.Context, times int64) (result Footer, release func(), err error) {
+	r := f.begin(ctx, nil, 0, 0)
+	result, release, err = r.footer(times)
+	result.FetchedBytes = r.tally.FetchedBytes
+	if err != nil {
+		err = fmt.Errorf("footer of %q: %w", string(f.version.Path), err)
 	}
+	return result, release, err
+}
+
+func (r *read) footer(times int64) (Footer, func(), error) {
 	for {
-		if v, _ := r.node.footers.Verdict(r.version.Object); errors.Is(v.Err, lake.ErrUnsupported) {
-			return Footer{}, v.Err
+		if result, release, err := r.readKeptFooter(times); release != nil || err != nil {
+			return result, release, err
 		}
-		load, err := r.loadFooter(r.footerJob(r.footerHolders()))
-		if errors.Is(err, footer.ErrUnmarked) {
-			continue // it joined a glance, which doesn't look far enough
+		if err := r.node.footers.Verdict(r.version.Object); errors.Is(err, lake.ErrUnsupported) {
+			return Footer{}, nil, err
+		}
+		job := r.newFooterLoad()
+		load, err := r.loadFooter(job)
+		if errors.Is(err, fill.ErrUnmarked) || err == nil && !job.lean && r.needsWhole(load.Footer.Pieces[0].Offset) {
+			continue // it joined a load behind a read, which doesn't look far enough
 		} else if err != nil {
-			return Footer{}, err
+			return Footer{}, nil, err
 		}
 		result := Footer{Digest: load.Footer.Digest}
-		if load.Stored() {
+		if load.Stored {
 			for _, p := range load.Footer.Pieces {
 				result.Kept = append(result.Kept, digest.Range{Offset: p.Offset, Length: int64(len(p.Data))})
 			}
 		}
-		return result, nil
+		release, err := r.node.footers.Reserve(r.ctx, times*int64(len(result.Digest.Bytes())))
+		return result, release, err
 	}
+}
+
+// needsWhole reports whether a footer whose first piece is at that offset is lean, and the read is to
+// warm it. A whole one starts with the file's magic.
+func (r *read) needsWhole(firstOffset int64) bool { return r.request.CacheHere && firstOffset > 0 }
+
+// readKeptFooter returns a nil release if the store has no footer that will do.
+func (r *read) readKeptFooter(times int64) (result Footer, release func(), err error) {
+	kept, ok := r.openFooter(true)
+	if !ok {
+		return result, nil, nil
+	}
+	defer kept.page.Release()
+	if len(kept.Kept) > 0 && r.needsWhole(kept.Kept[0].Offset) {
+		return result, nil, nil
+	}
+	if release, err = r.node.footers.Reserve(r.ctx, times*kept.Digest.Length); err != nil {
+		return result, nil, err
+	}
+	buf := make([]byte, kept.Digest.Length)
+	if kept.readAt(buf, kept.Digest.Offset) == nil {
+		if d, err := digest.Open(buf); err == nil {
+			return Footer{Digest: d, Kept: kept.Kept}, release, nil
+		}
+	}
+	release()
+	r.node.stats.CountError(stats.CauseDiskRead)
+	return result, nil, nil
 }
 
 // A keptFooter is a footer's entry in the store, pinned.
@@ -120,26 +154,9 @@ func (r *read) footerHit() (served bool, err error) {
 		return false, nil
 	}
 	r.announce(lake.FromCache)
-	n, err := kept.page.Copy(r.dst, at+r.pos-piece.Offset, r.end-r.pos)
-	r.advanceInFooter(n, lake.FromCache)
-	if errors.Is(err, pagestore.ErrDamaged) || errors.Is(err, pagestore.ErrUnavailable) {
-		r.node.stats.CountError(stats.CauseDiskRead)
-		return false, nil
-	}
-	return true, err
-}
-
-// advanceInFooter counts delivered bytes. They need no page, so the shadow cache doesn't see them.
-func (r *read) advanceInFooter(n int64, source lake.Source) {
-	r.tally.Bytes[source] += n
+	n, err := r.copyPage(kept.page, at+r.pos-piece.Offset, r.end-r.pos)
+	// These bytes need no page, so the shadow cache doesn't see them.
+	r.tally.Bytes[lake.FromCache] += n
 	r.pos += n
-}
-
-// seeksFooter reports whether the read is how an engine starts on a Parquet or ORC file: it wants
-// the magic at the start, or the last bytes. Some take the footer's length without the magic.
-func (r *read) seeksFooter() bool {
-	length := r.Info().Length
-	atHead := r.pos == 0 && r.end == footer.MagicBytes
-	atTail := r.pos >= length-footer.TailBytes(length) && r.end >= length-footer.MagicBytes
-	return (atHead || atTail) && r.tally.Delivered() == 0
+	return r.served(err)
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/origin"
 	"github.com/lakecache/lakecache/origin/local"
+	"github.com/lakecache/lakecache/pagestore"
 	"github.com/lakecache/lakecache/policy"
 )
 
@@ -179,7 +180,7 @@ func (l *footerLake) wantRows(n *node.Node, rows int64) node.Footer {
 // readAsEngines reads the metadata in each of the ways that engines do.
 func (l *footerLake) readAsEngines(n *node.Node) (sum lake.Tally) {
 	l.t.Helper()
-	for _, r := range [][2]int64{{-8, 4}, {-8, 8}, {-300, 292}, {0, 4}, {-16 << 10, 16 << 10}, {-footerTail, footerTail}} {
+	for _, r := range [][2]int64{{-8, 4}, {-8, 8}, {-300, 292}, {-16 << 10, 16 << 10}, {-footerTail, footerTail}} {
 		sum.Add(l.read(n, r[0], r[1]))
 	}
 	return sum
@@ -221,28 +222,47 @@ func footerSkipAll(t *testing.T) *policy.Policy {
 	return p
 }
 
-func TestFooterIsKeptWithoutPages(t *testing.T) {
+// tailBytes is what the first request for the footer takes: the tail, in whole chunks.
+func (l *footerLake) tailBytes() int64 {
+	length := int64(len(l.file))
+	return length - (length-footerTail)&^(16<<10-1)
+}
+
+func TestFooterComesInOneRequestAndIsKept(t *testing.T) {
 	for name, p := range map[string]*policy.Policy{"admitted": nil, "filtered": footerSkipAll(t)} {
 		l := newFooterLake(t, footerFile(t, 300_000))
 		dirs := []string{t.TempDir()}
 		n, stop := l.start(node.Config{Dirs: dirs, Policy: p})
-		if tally := l.readAsEngines(n); tally.OriginBytes() != 4 || tally.FetchedBytes != footerTail+4 {
+		if tally := l.readAsEngines(n); tally.OriginBytes() != 4 || tally.FetchedBytes != l.tailBytes() {
 			t.Errorf("%s: first reads counted %+v", name, tally)
 		}
-		l.wantFetched(name, footerTail+4)
-		if kept := l.wantRows(n, 300_000).Kept; len(kept) != 2 || len(n.ExtentsOf(footerPath)) != 0 {
-			t.Errorf("%s: holds %v and the pages %v", name, kept, n.ExtentsOf(footerPath))
+		if kept := l.wantRows(n, 300_000).Kept; len(kept) != 1 || l.requests.Load() != 1 || (len(n.ExtentsOf(footerPath)) == 0) != (p != nil) {
+			t.Errorf("%s: %d requests left %v and the pages %v", name, l.requests.Load(), kept, n.ExtentsOf(footerPath))
 		}
+		l.wantFetched(name, l.tailBytes())
 
 		stop()
 		n, _ = l.start(node.Config{Dirs: dirs, Policy: p})
-		n.SetPolicy(n.Policy()) // which sweeps
+		n.SetPolicy(footerSkipAll(t)) // which drops the pages
 		if tally := l.readAsEngines(n); tally.HitRate() != 1 {
 			t.Errorf("%s: after a restart, reads counted %+v", name, tally)
 		}
 		l.wantRows(n, 300_000)
 		l.wantFetched(name+", after a restart", 0)
 	}
+}
+
+// An engine's read leaves out the magic at the start, which would cost a request that few engines make.
+func TestWarmingCompletesAFooter(t *testing.T) {
+	l := newFooterLake(t, footerFile(t, 300_000))
+	n, _ := l.start(node.Config{Policy: footerSkipAll(t)})
+	l.readAsEngines(n)
+	for range 2 {
+		f := must(n.Open(t.Context(), lake.Request{Path: footerPath, CacheHere: true}))
+		equal(t, "the first byte kept", must(f.Footer(t.Context())).Kept[0].Offset, 0)
+	}
+	equal(t, "hit rate", l.read(n, 0, 4).HitRate(), 1)
+	l.wantFetched("in all", l.tailBytes()+4)
 }
 
 func TestFooterOutlastsAScan(t *testing.T) {
@@ -285,12 +305,11 @@ func TestFooterChangesVersionWithItsFile(t *testing.T) {
 
 func TestFooterReadersShareOneLoad(t *testing.T) {
 	for _, c := range []struct {
-		name              string
-		file              []byte
-		requests, fetched int64
+		name string
+		file []byte
 	}{
-		{"Parquet", footerFile(t, 300_000), 3, footerTail + 4},     // the magic, the tail and the head
-		{"another kind", footerNoise(1<<20 + 500_000), 2, 500_000}, // the magic and the rest of its page
+		{"Parquet", footerFile(t, 300_000)},
+		{"another kind", footerNoise(1<<20 + 500_000)},
 	} {
 		l := newFooterLake(t, c.file)
 		l.beforeRead = func(int64) error { time.Sleep(10 * time.Millisecond); return nil }
@@ -301,10 +320,10 @@ func TestFooterReadersShareOneLoad(t *testing.T) {
 			readers.Go(func() { counted.Add(l.read(n, -1000, 1000).FetchedBytes) })
 		}
 		readers.Wait()
-		if l.requests.Load() != c.requests || counted.Load() != c.fetched {
+		if l.requests.Load() != 1 || counted.Load() != l.tailBytes() {
 			t.Errorf("%s: %d requests, counted as %d bytes", c.name, l.requests.Load(), counted.Load())
 		}
-		l.wantFetched(c.name, c.fetched)
+		l.wantFetched(c.name, l.tailBytes())
 	}
 }
 
@@ -380,9 +399,10 @@ func TestFooterFaultsCostOnlySpeed(t *testing.T) {
 			return nil
 		}
 		n, _ := l.start(node.Config{})
-		if l.read(n, -8, 8); !fired.Load() {
-			t.Error("the fault never fired")
+		if _, err := l.footer(n); !errors.Is(err, lake.ErrOrigin) || !fired.Load() {
+			t.Errorf("the fault gave %v", err)
 		}
+		l.readAsEngines(n)
 	})
 	t.Run("no room", func(t *testing.T) {
 		l := newFooterLake(t, footerFile(t, 100_000))
@@ -402,7 +422,7 @@ func TestFooterFaultsCostOnlySpeed(t *testing.T) {
 			n, stop := l.start(node.Config{Dirs: dirs})
 			l.wantRows(n, 100_000)
 			stop()
-			entries, _ := filepath.Glob(filepath.Join(dirs[0], "pages/*/*/*/f0"))
+			entries, _ := filepath.Glob(filepath.Join(dirs[0], "pages/*/*/*/f0.*"))
 			if len(entries) != 1 {
 				t.Fatalf("found the entries %q", entries)
 			}
@@ -414,8 +434,8 @@ func TestFooterFaultsCostOnlySpeed(t *testing.T) {
 			if err := os.WriteFile(entries[0], entry, 0o600); err != nil {
 				t.Fatal(err)
 			}
-			n, stop = l.start(node.Config{Dirs: dirs})
-			if tally := l.read(n, -8, 8); tally.Bytes[lake.MissDamaged] != 8 {
+			n, stop = l.start(node.Config{Dirs: dirs, Policy: footerSkipAll(t)})
+			if tally := l.read(n, -8, 8); tally.OriginBytes() != 8 || n.Status().Removed[pagestore.Damaged] != 1 {
 				t.Errorf("damage at %d counted as %+v", at, tally)
 			}
 			l.readAsEngines(n)
@@ -429,13 +449,13 @@ func TestFooterLivesAtThePreferredNode(t *testing.T) {
 	l.order = []string{"a", "b"}
 	a, stopA := l.start(node.Config{ID: "a"})
 	b, _ := l.start(node.Config{ID: "b"})
-	if f := l.wantRows(b, 300_000); f.Kept != nil || f.FetchedBytes != footerTail+4 {
+	if f := l.wantRows(b, 300_000); f.Kept != nil || f.FetchedBytes != l.tailBytes() {
 		t.Errorf("the second choice keeps %v, and counts %d bytes fetched", f.Kept, f.FetchedBytes)
 	}
 	if tally := l.readAsEngines(b); tally.PeerBytes() != tally.Delivered() || a.Status().FooterBytes == 0 || b.Status().FooterBytes != 0 {
 		t.Errorf("reads counted %+v; a has %d bytes and b %d", tally, a.Status().FooterBytes, b.Status().FooterBytes)
 	}
-	l.wantFetched("through a", footerTail+4)
+	l.wantFetched("through a", l.tailBytes())
 
 	l.order = []string{"c", "a", "b"}
 	c, stopC := l.start(node.Config{ID: "c"})
@@ -447,5 +467,5 @@ func TestFooterLivesAtThePreferredNode(t *testing.T) {
 	stopA()
 	stopC()
 	l.wantRows(b, 300_000)
-	l.wantFetched("with the holders down", footerTail+4)
+	l.wantFetched("with the holders down", footerTail)
 }

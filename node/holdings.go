@@ -1,9 +1,7 @@
 package node
 
 import (
-	"cmp"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
@@ -11,7 +9,7 @@ import (
 	"github.com/lakecache/lakecache/pagestore"
 )
 
-// An Extent is a run of cached pages of one version, within one section.
+// An Extent is a run of cached bytes of one version, within one section.
 type Extent struct {
 	Path           lake.Path
 	Version        lake.Version
@@ -28,6 +26,7 @@ type Extent struct {
 // extents.
 func (n *Node) Extents() iter.Seq[Extent] {
 	return func(yield func(Extent) bool) {
+		n.settle()
 		for _, e := range n.catalog.Entries() {
 			p, err := n.Mounts().Resolve(e.URI)
 			if err != nil {
@@ -42,9 +41,10 @@ func (n *Node) Extents() iter.Seq[Extent] {
 	}
 }
 
-// ExtentsOf returns the pages that the node holds of a file, in order.
+// ExtentsOf returns the bytes that the node holds of a file, in order.
 func (n *Node) ExtentsOf(p lake.Path) []Extent {
 	if e := n.entryOf(p); e != nil {
+		n.filler.Settle(&e.Object, 0)
 		return n.extents(p, e)
 	}
 	return nil
@@ -66,15 +66,15 @@ func (n *Node) entryOf(p lake.Path) *catalog.Entry {
 }
 
 func (n *Node) extents(p lake.Path, e *catalog.Entry) []Extent {
-	keys := slices.DeleteFunc(n.store.Keys(e.Object), func(k pagestore.Key) bool { return k.Kind != pagestore.KindPage })
-	slices.SortFunc(keys, func(a, b pagestore.Key) int { return cmp.Compare(a.Index, b.Index) })
 	var extents []Extent
-	for i, key := range keys {
-		off := key.Index * n.cfg.PageBytes
-		if i == 0 || keys[i-1].Index+1 != key.Index || off%lake.SectionBytes == 0 {
-			extents = append(extents, Extent{Path: p, Version: e.Version, Scope: e.Scope(), Offset: off})
+	for _, key := range n.store.Keys(e.Object) {
+		start := key.Index * n.cfg.PageBytes
+		for from, to := n.store.Held(key, 0); key.Kind == pagestore.KindPage && from < to; from, to = n.store.Held(key, to) {
+			if last := len(extents) - 1; last < 0 || extents[last].Offset+extents[last].Length != start+from || (start+from)%lake.SectionBytes == 0 {
+				extents = append(extents, Extent{Path: p, Version: e.Version, Scope: e.Scope(), Offset: start + from})
+			}
+			extents[len(extents)-1].Length += to - from
 		}
-		extents[len(extents)-1].Length += min(n.cfg.PageBytes, e.Version.Length-off)
 	}
 	return extents
 }
@@ -93,15 +93,16 @@ func (n *Node) footerExtents(p lake.Path, e *catalog.Entry) []Extent {
 // being the first to go.
 func (n *Node) Favor(x Extent) {
 	for key := range n.keysOf(x) {
+		from, _ := n.store.Held(key, 0)
 		for range 2 {
-			if page, ok := n.store.Get(key, 0, 0); ok {
+			if page, ok := n.store.Get(key, from, 0); ok {
 				page.Release()
 			}
 		}
 	}
 }
 
-// Evict removes the pages of an extent, if its version is still the cached one.
+// Evict removes the pages that an extent touches, if its version is still the cached one.
 func (n *Node) Evict(x Extent) {
 	for key := range n.keysOf(x) {
 		n.store.Remove(key)
@@ -115,6 +116,7 @@ func (n *Node) keysOf(x Extent) iter.Seq[pagestore.Key] {
 		if e == nil || e.Version != x.Version || x.Footer {
 			return
 		}
+		n.filler.Settle(&e.Object, 0)
 		for index := x.Offset / n.cfg.PageBytes; index*n.cfg.PageBytes < min(x.Offset+x.Length, e.Version.Length); index++ {
 			if !yield(pagestore.Key{Object: e.Object, Index: index}) {
 				return

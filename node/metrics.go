@@ -40,7 +40,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	emit("pages", "Pages and footers held.", s.Pages)
 	emit("files", "Files that have pages or footers here.", int64(s.Files))
 	emit("written_bytes_total", "Bytes written to cache disks.", s.WrittenBytes)
-	emit("in_flight_bytes", "Memory that fetches have reserved.", n.fetcher.InFlightBytes())
+	emit("in_flight_bytes", "Memory that fetches have reserved.", n.filler.InFlightBytes())
+	emit("peer_probes_total", "Times that a miss asked a peer for a copy.", n.probes.Load())
 	for cause, pages := range s.Removed {
 		emit("evictions_total", "Pages that left the cache, by cause.", pages, "cause", pagestore.Cause(cause).String())
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/node/internal/fetch"
+	"github.com/lakecache/lakecache/node/internal/fill"
 	"github.com/lakecache/lakecache/origin"
 	"github.com/lakecache/lakecache/policy"
 )
@@ -17,8 +17,8 @@ import (
 type mount struct {
 	*lake.Mount
 	origin  origin.Origin
-	gate    *fetch.Gate  // the way to origin for stats and reads
-	share   *fetch.Share // that of its server or bucket; nil if the node has only one
+	gate    *fill.Gate  // the way to origin for stats and reads
+	share   *fill.Share // that of its server or bucket; nil if the node has only one
 	layout  *policy.Layout
 	traffic *mountTraffic
 	// era grows whenever the name is given another URI or other options.

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/node/internal/fetch"
+	"github.com/lakecache/lakecache/node/internal/fill"
 	"github.com/lakecache/lakecache/origin"
 	"github.com/lakecache/lakecache/policy"
 )
@@ -83,7 +83,7 @@ func (s *mountSet) next(cfg *Config, specs lake.Mounts, origins map[string]origi
 		m.superseded = &set.superseded
 		switch old := s.byName[spec.Name]; {
 		case old == nil:
-			m.gate = fetch.NewGate(m.origin, cfg.OriginRequests)
+			m.gate = fill.NewGate(m.origin, cfg.OriginRequests)
 		case reflect.DeepEqual(old.Mount, spec) && sameOrigin(old.origin, m.origin):
 			m.gate, m.traffic = old.gate, old.traffic
 			if !spec.IsWildcard() || !freed {
@@ -122,10 +122,10 @@ func hostOf(m *lake.Mount) string {
 }
 
 // sharesFor keeps any one server or bucket, if there are several, from taking all that is in flight.
-func (s *mountSet) sharesFor(specs lake.Mounts, inFlightBytes int64) map[string]*fetch.Share {
-	shares, wildcard := map[string]*fetch.Share{}, false
+func (s *mountSet) sharesFor(specs lake.Mounts, inFlightBytes int64) map[string]*fill.Share {
+	shares, wildcard := map[string]*fill.Share{}, false
 	for spec := range specs.All() {
-		shares[hostOf(spec)], wildcard = fetch.NewShare(inFlightBytes), wildcard || spec.IsWildcard()
+		shares[hostOf(spec)], wildcard = fill.NewShare(inFlightBytes), wildcard || spec.IsWildcard()
 	}
 	if len(shares) < 2 && !wildcard {
 		return nil

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/node/internal/fetch"
+	"github.com/lakecache/lakecache/node/internal/fill"
 	"github.com/lakecache/lakecache/origin"
 )
 
@@ -53,7 +53,7 @@ func (s *mountSet) expand(cfg *Config, name string) (*mount, error) {
 	wildcard := s.byName[spec.Wildcard]
 	m := newMount(cfg, spec, wildcard.origin.(BucketOrigin).Bucket(spec), wildcard.layout)
 	m.countWith(wildcard)
-	m.share = fetch.NewShare(cfg.InFlightBytes)
+	m.share = fill.NewShare(cfg.InFlightBytes)
 	m.era, m.overlaps = wildcard.era, overlaps(s.specs, spec)
 	m.superseded = &s.superseded
 	return s.expanded.add(m), nil

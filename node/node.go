@@ -27,8 +27,7 @@ import (
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/meta"
 	"github.com/lakecache/lakecache/node/internal/catalog"
-	"github.com/lakecache/lakecache/node/internal/fetch"
-	"github.com/lakecache/lakecache/node/internal/footer"
+	"github.com/lakecache/lakecache/node/internal/fill"
 	"github.com/lakecache/lakecache/node/internal/listings"
 	"github.com/lakecache/lakecache/node/internal/stats"
 	"github.com/lakecache/lakecache/node/internal/versions"
@@ -48,12 +47,14 @@ type Node struct {
 	catalog  *catalog.Catalog
 	store    *pagestore.Store
 	db       *meta.DB
-	fetcher  *fetch.Fetcher
-	scans    *fetch.Scans
-	footers  *footer.Loader
+	filler   *fill.Filler
+	footers  *fill.Footers
+	habits   habits
 	stats    *stats.Recorder
 	losses   *stats.Losses
 
+	probes     atomic.Int64 // sent to other nodes
+	purges     atomic.Int64
 	bypass     atomic.Bool
 	sliceSinks *sync.Pool
 	sweepMu    sync.Mutex // one sweep at a time, so that the newest policy has the last word
@@ -86,14 +87,14 @@ func New(cfg Config) (*Node, error) {
 
 		sliceSinks: newSliceSinks(),
 	}
-	n.fetcher = fetch.New(cfg.InFlightBytes, n.background)
-	n.scans = fetch.NewScans(cfg.InFlightBytes / 2)
-	n.footers = footer.NewLoader(n.background)
+	n.footers = fill.NewFooters(n.background)
 	if err := n.openDisk(); err != nil {
 		return nil, err
 	}
 	n.recallTrust()
+	n.filler = fill.New(fill.Config{PageBytes: cfg.PageBytes, ChunkBytes: n.ChunkBytes(), MemoryBytes: cfg.InFlightBytes, Go: n.background})
 	n.life, n.end = context.WithCancel(context.Background())
+	n.dropMovedBuckets(cfg.Mounts)
 
 	if n.cfg.ID == "" {
 		n.cfg.ID, err = n.store.NodeID()
@@ -150,15 +151,22 @@ func (n *Node) Run(ctx context.Context) error {
 // Close ends the fetches under way, writes the last records and unlocks the cache folders. Call it
 // once Run and every read have returned.
 func (n *Node) Close() error {
+	n.settle()
 	n.workMu.Lock()
 	n.end()
 	n.workMu.Unlock()
-	n.scans.Forget()
+	n.filler.ForgetAll()
 	n.working.Wait()
 	if err := errors.Join(n.db.Close(), n.store.Close()); err != nil {
 		return fmt.Errorf("close the cache: %w", err)
 	}
 	return nil
+}
+
+// settle waits briefly until what has been read is on disk, so that the node's figures show it.
+func (n *Node) settle() {
+	n.filler.SettleAll()
+	n.footers.Settle()
 }
 
 // background runs work that may outlive its caller. After Close, work gets an ended context.
@@ -177,3 +185,6 @@ func (n *Node) ID() string { return n.cfg.ID }
 
 // PageBytes returns the size of a page.
 func (n *Node) PageBytes() int64 { return n.cfg.PageBytes }
+
+// ChunkBytes returns the size of a chunk, the least part of a page that the node holds.
+func (n *Node) ChunkBytes() int64 { return n.store.ChunkBytes() }

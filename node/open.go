@@ -26,7 +26,7 @@ func (f *File) Info() *lake.Info { return &f.version.Info }
 
 // Open resolves the version that a request means, which is step 1 of a read.
 func (n *Node) Open(ctx context.Context, r lake.Request) (File, error) {
-	m, version, err := n.resolve(ctx, &r)
+	m, version, err := n.resolve(ctx, &r, noHints)
 	if err == nil && version.Info.Mode.IsDir() {
 		err = lake.ErrFolder
 	}
@@ -38,7 +38,7 @@ func (n *Node) Open(ctx context.Context, r lake.Request) (File, error) {
 
 // Stat describes a file, as Open would find it, or a folder.
 func (n *Node) Stat(ctx context.Context, r lake.Request) (lake.Info, error) {
-	_, version, err := n.resolve(ctx, &r)
+	_, version, err := n.resolve(ctx, &r, noHints)
 	if err != nil {
 		return lake.Info{}, n.failed("stat", &r, err)
 	}
@@ -53,7 +53,7 @@ func (n *Node) failed(operation string, r *lake.Request, err error) error {
 	return fmt.Errorf("%s %.200q: %w", operation, string(r.Path), err)
 }
 
-func (n *Node) resolve(ctx context.Context, r *lake.Request) (*mount, *versions.File, error) {
+func (n *Node) resolve(ctx context.Context, r *lake.Request, h hints) (*mount, *versions.File, error) {
 	m, err := n.mount(r.Path.Mount())
 	if err != nil {
 		return nil, nil, err
@@ -72,11 +72,11 @@ func (n *Node) resolve(ctx context.Context, r *lake.Request) (*mount, *versions.
 	case r.Want.Named():
 		version, err = n.resolveNamed(ctx, m, r, last, trusted)
 	case r.Fresh || last != nil && r.End > last.Info.Length:
-		version, err = n.ask(ctx, m, r, 0)
-	case trusted:
+		version, err = n.ask(ctx, m, r, hints{likelyLength: h.likelyLength})
+	case trusted && (h.maxAge == lake.Never || n.versions.Age(r.Path) < h.maxAge):
 		version = last
 	default:
-		version, err = n.ask(ctx, m, r, m.maxAge(r.Path))
+		version, err = n.ask(ctx, m, r, hints{min(h.maxAge, m.maxAge(r.Path)), h.likelyLength})
 	}
 	return m, version, err
 }
@@ -101,7 +101,13 @@ func (n *Node) resolveNamed(ctx context.Context, m *mount, r *lake.Request, last
 		return nil, lake.ErrNotCached
 	}
 
-	version, err := n.ask(ctx, m, r, 0)
+	if l := n.newLookup(m, r, hints{}); l.isMiss() && l.hasOwner() && !checksRights {
+		if version, _, err := l.askOwner(ctx); err == nil && r.Want.Matches(&version.Info) {
+			n.versions.Recall(version)
+			return version, nil
+		}
+	}
+	version, err := n.ask(ctx, m, r, hints{})
 	switch {
 	case errors.Is(err, lake.ErrNotFound):
 		return nil, fmt.Errorf("%w: the origin has no such file now", lake.ErrChanged)
@@ -111,14 +117,14 @@ func (n *Node) resolveNamed(ctx context.Context, m *mount, r *lake.Request, last
 	return version, err
 }
 
-func (n *Node) ask(ctx context.Context, m *mount, r *lake.Request, maxAge time.Duration) (*versions.File, error) {
+func (n *Node) ask(ctx context.Context, m *mount, r *lake.Request, h hints) (*versions.File, error) {
 	// Only canonical paths enter the table, so a hit needn't check its own.
 	if p, err := lake.ParsePath(string(r.Path)); err != nil {
 		return nil, err
 	} else if p != r.Path {
 		return nil, fmt.Errorf("%w: the path starts or ends with a slash", lake.ErrInvalid)
 	}
-	return n.versions.Ask(ctx, r.Path, m.uri(r.Path), maxAge, r.Watcher)
+	return n.versions.AskBy(ctx, r.Path, m.uri(r.Path), h.maxAge, r.Watcher, n.newLookup(m, r, h).find)
 }
 
 // stat is the version table's way to the origin.
@@ -127,7 +133,7 @@ func (n *Node) stat(ctx context.Context, p lake.Path) (*versions.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	info, err := m.gate.Stat(ctx, p.Key())
+	info, err := m.gate.Stat(ctx, p.Key(), false)
 	if err != nil {
 		return nil, err
 	}
@@ -139,6 +145,8 @@ func (n *Node) learned(p lake.Path, current *versions.File) {
 	e := n.entryOf(p)
 	if e != nil && (current == nil || current.Object != e.Object || current.Info.Uncacheable) {
 		n.drop(e, lake.MissNewVersion)
+	} else if e != nil {
+		n.catalog.Refresh(e, current.Info)
 	}
 }
 

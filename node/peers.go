@@ -1,25 +1,20 @@
 package node
 
 import (
-	"context"
 	"errors"
 	"io"
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node/internal/stats"
-	"github.com/lakecache/lakecache/node/internal/versions"
 )
 
-// probeTimeout bounds the time spent taking a copy from peers that answer, but slowly.
-const probeTimeout = 2 * time.Second
-
-// readThroughOwner serves the missing pages from pos on through the section's first live choice,
+// readThroughOwner serves the missing bytes from pos on through the section's first live choice,
 // and keeps no copy. It is step 4. When a node fails, the next goes on from the last byte delivered.
 func (r *read) readThroughOwner(end int64) error {
 	n := r.node
 	reason := lake.MissDiskUnavailable
-	for _, id := range n.cfg.Peers.Preferred(nil, r.version.Path, lake.Section(r.pos)) {
+	for _, id := range n.cfg.Peers.Preferred(nil, r.version.Path, r.section()) {
 		if id == n.cfg.ID { // every better choice has failed
 			return r.fill(end)
 		}
@@ -38,7 +33,7 @@ func (r *read) readThroughOwner(end int64) error {
 			r.request.Watcher.Waiting()
 		}
 	}
-	return r.readOrigin(r.missingUntil(end), reason)
+	return r.receive(r.missingUntil(end), reason)
 }
 
 // forward reads [pos, end) through one node. It tells that node's failure, which the read can go
@@ -106,52 +101,4 @@ func (r *relay) Serving(source lake.Source) {
 	if r.watcher != nil {
 		r.watcher.Serving(relayed(source))
 	}
-}
-
-// probePeers fills the first buffers from the caches of the section's other preferred nodes: after
-// a join, one of them is its previous owner. It returns how many it filled, and the offset after them.
-func (n *Node) probePeers(ctx context.Context, version *versions.File, off int64, buffers [][]byte) (filled int, next int64) {
-	if n.cfg.Peers == nil {
-		return 0, off
-	}
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	end := off
-	for _, buffer := range buffers {
-		end += int64(len(buffer))
-	}
-	request := lake.Request{Path: version.Path, Want: version.Info.Want(), Purpose: lake.Probe}
-	for _, id := range n.cfg.Peers.Preferred(nil, version.Path, lake.Section(off)) {
-		if id == n.cfg.ID || off == end {
-			continue
-		}
-		// A peer that fails is one without a copy; the buffers that it filled whole are good.
-		dst := &scatter{buffers: buffers[filled:]}
-		_, _ = n.cfg.Peers.Read(ctx, id, version.URI, request, off, end-off, dst)
-		for ; filled < len(buffers)-len(dst.buffers); filled++ {
-			off += int64(len(buffers[filled]))
-		}
-	}
-	return filled, off
-}
-
-// scatter writes a stream into buffers, one after another.
-type scatter struct {
-	buffers [][]byte // those not yet full
-	used    int      // of the first
-}
-
-func (s *scatter) Write(p []byte) (int, error) {
-	written := 0
-	for written < len(p) {
-		if len(s.buffers) == 0 {
-			return written, io.ErrShortWrite
-		}
-		n := copy(s.buffers[0][s.used:], p[written:])
-		written += n
-		if s.used += n; s.used == len(s.buffers[0]) {
-			s.buffers, s.used = s.buffers[1:], 0
-		}
-	}
-	return written, nil
 }

@@ -87,7 +87,7 @@ func TestAProbeStopsAtTheFirstGap(t *testing.T) {
 func TestAReadGoesOnWhereAPeerBrokeOff(t *testing.T) {
 	w := newWorld(t)
 	first, second, third := three(w)
-	data := w.write("f", 10*page)
+	data := w.write("f", 30*page)
 	var cuts atomic.Int64
 	w.cutAfter = func(id string) int64 {
 		if id != first.ID() {
@@ -100,7 +100,7 @@ func TestAReadGoesOnWhereAPeerBrokeOff(t *testing.T) {
 	if err != nil || !bytes.Equal(got, data) || cuts.Load() == 0 {
 		t.Fatalf("wrong bytes after %d cuts: %v", cuts.Load(), err)
 	}
-	equal(t, "pages at the second choice", second.Status().Pages, 7)
+	equal(t, "pages at the second choice", second.Status().Pages, 27)
 	equal(t, "pages at the node called", third.Status().Pages, 0)
 }
 

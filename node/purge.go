@@ -39,7 +39,7 @@ func (n *Node) PurgeAll(purges []Purge) (files []int) {
 		index[purge.URI][purge.Scope] = i
 	}
 	n.footers.Forget()
-	n.scans.Forget()
+	n.purges.Add(1)
 
 	files = make([]int, len(purges))
 	for _, e := range n.catalog.Entries() {

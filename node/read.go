@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/node/internal/fill"
 	"github.com/lakecache/lakecache/node/internal/stats"
 	"github.com/lakecache/lakecache/pagestore"
 	"github.com/lakecache/lakecache/policy"
@@ -25,9 +26,10 @@ type read struct {
 
 	// bypass says that the read neither uses nor keeps pages.
 	bypass bool
-	// wary says that fetched pages have been lost before the read came to them, so it fetches one
-	// at a time. impatient says that it no longer waits for them to be written.
-	wary, impatient bool
+	// aside says that the bytes are for a footer's parser, and noPages that they are kept only in its entry.
+	aside, noPages bool
+	// newest says that the origin has just named the version, before the version table has heard.
+	newest bool
 }
 
 // Copy delivers exactly the bytes [off, off+n) to dst, or fails. The tally counts what was
@@ -41,37 +43,58 @@ func (f *File) Copy(ctx context.Context, dst lake.Sink, off, n int64) (lake.Tall
 		f.node.stats.Expect()
 	}
 	r := f.begin(ctx, dst, off, n)
-	var err error
+	return r.finish(off, r.run())
+}
+
+func (r *read) run() (err error) {
 	for r.pos < r.end && err == nil {
 		err = r.step()
 	}
-	return r.finish(off, err)
+	return err
 }
 
-// step delivers the next piece of the range, from the best place that has it.
+// step delivers the next bytes of the range, from the best place that has them.
 func (r *read) step() error {
 	if err := r.ctx.Err(); err != nil {
 		return err
 	}
-	if !r.fetchedAhead() { // such a page is a miss, for fill to deliver
-		if served, err := r.hit(); served || err != nil {
-			return err
-		}
+	if piece, unread := r.unread(r.pos, r.end); unread && r.request.Purpose != lake.Probe && !r.aside {
+		return r.takeUnread(piece)
 	}
-	if served, err := r.footerHit(); served || err != nil {
+	if r.request.Purpose == lake.Probe { // a copy is of what has been checked on disk
+		r.node.filler.Settle(&r.version.Object, r.pos)
+	}
+	if served, err := r.hit(); served || err != nil {
 		return err
 	}
+	if r.request.Purpose.OnlyHits() {
+		return lake.ErrNotCached
+	}
+	if r.holdsHere() || r.Info().Uncacheable {
+		return r.fill(r.node.heldUntil(&r.request, r.pos, r.end))
+	}
+	if r.node.filler.Has(&r.version.Object, r.pos) { // for an earlier read that said CacheHere
+		_, pageEnd := r.pageSpan(r.pos)
+		return r.fill(min(pageEnd, r.end))
+	}
+	return r.readThroughOwner(min(r.end, sectionEnd(r.pos)))
+}
+
+// unread returns a piece of the page at off that was fetched for a read such as this before it came.
+func (f *File) unread(off, end int64) (fill.Span, bool) {
+	_, pageEnd := f.pageSpan(off)
+	return f.node.filler.Unread(&f.version.Object, fill.Span{Off: off, End: min(end, pageEnd)})
+}
+
+// takeUnread delivers such a piece as the miss that it is, wherever its bytes are by now.
+func (r *read) takeUnread(piece fill.Span) error {
 	switch {
 	case r.request.Purpose.OnlyHits():
 		return lake.ErrNotCached
-	case r.Info().Uncacheable:
-		return r.readOrigin(r.end, lake.MissFiltered)
+	case r.holdsHere():
+		return r.fill(r.node.heldUntil(&r.request, r.pos, r.end))
 	}
-	sectionEnd := min(r.end, (lake.Section(r.pos)+1)*lake.SectionBytes)
-	if r.holdsHere() {
-		return r.fill(sectionEnd)
-	}
-	return r.readThroughOwner(sectionEnd)
+	return r.fill(min(piece.End, r.end))
 }
 
 func (f *File) begin(ctx context.Context, dst lake.Sink, off, n int64) read {
@@ -106,42 +129,62 @@ func (r *read) finish(off int64, err error) (lake.Tally, error) {
 	return r.tally, err
 }
 
-// hit serves the page at pos from disk, which is step 2. If the page turns out bad it is removed,
-// and the rest of it is a miss.
+// hit serves what the disk has from pos on, in that page or in the footer, which is step 2.
 func (r *read) hit() (served bool, err error) {
+	if served, err = r.sendStored(r.end, lake.FromCache); served || err != nil {
+		return served, err
+	}
+	return r.footerHit()
+}
+
+// sendStored delivers what the page at pos holds from there on, up to end. If the page turns out bad it
+// is removed, and the rest of it is a miss. Only the sink's failure is an error.
+func (r *read) sendStored(end int64, source lake.Source) (served bool, err error) {
 	if r.bypass {
 		return false, nil
 	}
 	var page pagestore.Page
-	key, ok := r.pageKey(r.pos), false
-	start, end := r.pageSpan(r.pos)
-	if r.isDemand() {
-		page, ok = r.node.store.Get(key, r.pos-start, min(end, r.end)-r.pos)
+	var ok bool
+	start, pageEnd := r.pageSpan(r.pos)
+	if end = min(end, pageEnd); r.isDemand() && source == lake.FromCache {
+		page, ok = r.pin(fill.Span{Off: r.pos, End: end}, r.scope)
 	} else {
-		page, ok = r.node.store.Peek(key)
+		page, ok = r.node.store.Peek(r.pageKey(r.pos))
 	}
 	if !ok {
 		return false, nil
 	}
-	if hits := page.Hits(); hits > 0 && r.node.cfg.Hit != nil {
-		r.node.cfg.Hit(Extent{Path: r.version.Path, Version: r.Info().Version, Scope: r.scope, Offset: start, Length: end - start}, hits)
+	defer page.Release()
+	n := min(page.Held(r.pos-start), end-r.pos)
+	if n == 0 {
+		return false, nil
 	}
-	if r.request.Purpose != lake.Probe {
-		if piece, first := r.node.fetcher.TakeUnread(&r.version.Object, start, end); first {
-			return r.sendPage(page, r.charge(piece, r.node.losses.Reason(key)))
-		}
-	}
-	return r.sendPage(page, lake.FromCache)
+	r.announce(source)
+	n, err = r.copyPage(page, r.pos-start, n)
+	r.advance(n, source)
+	return r.served(err)
 }
 
-// sendPage delivers what the read wants of the page at pos, and releases it. Only the sink's
-// failure is an error.
-func (r *read) sendPage(page pagestore.Page, source lake.Source) (served bool, err error) {
-	defer page.Release()
-	start, end := r.pageSpan(r.pos)
-	r.announce(source)
-	n, err := page.Copy(r.dst, r.pos-start, min(end, r.end)-r.pos)
-	r.advance(n, source)
+// pin pins a page for a hit on some of its bytes.
+func (f *File) pin(s fill.Span, scope lake.Scope) (pagestore.Page, bool) {
+	start, end := f.pageSpan(s.Off)
+	page, ok := f.node.store.Get(f.pageKey(s.Off), s.Off-start, s.Len())
+	if ok && page.Hits() > 0 && f.node.cfg.Hit != nil {
+		f.node.cfg.Hit(Extent{Path: f.version.Path, Version: f.Info().Version, Scope: scope, Offset: start, Length: end - start}, page.Hits())
+	}
+	return page, ok
+}
+
+// copyPage gives the sink bytes of a page. A copy that another node will store trusts no earlier check.
+func (r *read) copyPage(page pagestore.Page, off, n int64) (int64, error) {
+	if r.request.Purpose == lake.Probe {
+		return page.CopyVerified(r.dst, off, n)
+	}
+	return page.Copy(r.dst, off, n)
+}
+
+// served tells the store's failure, which the read can go round, from the sink's.
+func (r *read) served(err error) (bool, error) {
 	if errors.Is(err, pagestore.ErrDamaged) || errors.Is(err, pagestore.ErrUnavailable) {
 		r.node.stats.CountError(stats.CauseDiskRead)
 		return false, nil
@@ -149,10 +192,10 @@ func (r *read) sendPage(page pagestore.Page, source lake.Source) (served bool, e
 	return true, err
 }
 
-// send delivers what the read wants of data, which holds the file's bytes from off on.
-func (r *read) send(data []byte, off int64, source lake.Source) error {
+// send delivers the file's bytes at pos.
+func (r *read) send(data []byte, source lake.Source) error {
 	r.announce(source)
-	n, err := r.dst.Write(data[r.pos-off : min(int64(len(data)), r.end-off)])
+	n, err := r.dst.Write(data)
 	r.advance(int64(n), source)
 	return err
 }
@@ -173,6 +216,7 @@ func (r *read) advance(n int64, source lake.Source) {
 			r.node.filter.Observe(policy.Access{
 				Scope: r.scope, File: binary.LittleEndian.Uint64(object.File[:]), Version: binary.LittleEndian.Uint64(object.Version[:]),
 				Page: start / r.node.cfg.PageBytes, PageBytes: end - start, ReadBytes: min(end, stop) - r.pos, Now: r.began,
+				Offset: r.pos - start, ChunkBytes: r.node.ChunkBytes(),
 			})
 		}
 		r.pos = min(end, stop)
@@ -181,7 +225,7 @@ func (r *read) advance(n int64, source lake.Source) {
 
 // isDemand reports whether a client wants these bytes, here or at another node.
 func (r *read) isDemand() bool {
-	return r.request.Purpose != lake.Probe && r.request.Purpose != lake.Upkeep
+	return r.request.Purpose != lake.Probe && r.request.Purpose != lake.Upkeep && !r.aside
 }
 
 // pageSpan returns the bounds of the page that holds the byte at off.
@@ -194,23 +238,40 @@ func (f *File) pageKey(off int64) pagestore.Key {
 	return pagestore.Key{Object: f.version.Object, Index: off / f.node.cfg.PageBytes}
 }
 
-// Held returns how many of the bytes [off, off+n) lie in pages that would be hits now, up to the first
-// that wouldn't.
+// Held returns how many of the bytes [off, off+n) would be hits in pages now, up to the first that wouldn't.
 func (f *File) Held(off, n int64) int64 {
 	at, end := off, off+min(n, f.Info().Length-off)
-	for at < end && f.wouldHit(at) {
-		_, at = f.pageSpan(at)
+	for at < end && !f.node.bypass.Load() {
+		held := f.heldInPage(at)
+		if _, unread := f.unread(at, end); unread || held.Len() == 0 || held.Off > at {
+			break
+		}
+		at = held.End
 	}
 	return max(min(at, end)-off, 0)
 }
 
-func (f *File) wouldHit(off int64) bool {
-	n, key := f.node, f.pageKey(off)
-	start, end := f.pageSpan(off)
-	return !n.bypass.Load() && n.store.Has(key) && !n.scans.Awaits(key) && !n.fetcher.Unread(&f.version.Object, start, end)
+// heldInPage returns the first run of bytes on disk from off on, within off's page.
+func (f *File) heldInPage(off int64) fill.Span {
+	start, _ := f.pageSpan(off)
+	from, to := f.node.store.Held(f.pageKey(off), off-start)
+	return fill.Span{Off: start + from, End: start + to}
 }
 
-// missingUntil returns where the run of missing pages that starts at pos ends, at most at end.
+// has reports whether the byte at off is here, or on its way.
+func (f *File) has(off int64) bool {
+	if f.node.filler.Has(&f.version.Object, off) || f.Held(off, 1) > 0 {
+		return true
+	}
+	kept, ok := (&read{File: *f}).openFooter(false)
+	if ok {
+		defer kept.page.Release()
+		_, _, ok = kept.Find(off)
+	}
+	return ok
+}
+
+// missingUntil returns where the next whole page after pos begins, at most at end.
 func (r *read) missingUntil(end int64) int64 {
 	_, off := r.pageSpan(r.pos)
 	for off < end && (r.bypass || !r.node.store.Has(r.pageKey(off))) {

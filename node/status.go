@@ -24,6 +24,7 @@ type Status struct {
 
 // Status returns the node's status.
 func (n *Node) Status() Status {
+	n.settle()
 	s := Status{Usage: n.store.Usage(), Files: n.catalog.Len(), Restoring: !await.Closed(n.store.Restored()), Served: n.stats.Total()}
 	for m := range n.allMounts() {
 		s.OriginFetchedBytes += m.gate.FetchedBytes.Load()
@@ -32,7 +33,10 @@ func (n *Node) Status() Status {
 }
 
 // Scopes returns the space taken by each database, schema and table that has pages here.
-func (n *Node) Scopes() []pagestore.AccountUsage { return n.store.Accounts(3) }
+func (n *Node) Scopes() []pagestore.AccountUsage {
+	n.filler.SettleAll()
+	return n.store.Accounts(3)
+}
 
 // Query returns the figures of the reads that carried a query ID. The node keeps those of the
 // 10,000 most recently active queries.

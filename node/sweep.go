@@ -22,6 +22,7 @@ func (n *Node) Policy() *policy.Policy { return n.filter.Policy() }
 // dropped and every scope is within its quota.
 func (n *Node) SetPolicy(p *policy.Policy) {
 	n.filter.SetPolicy(p)
+	n.filler.SettleAll()
 	n.sweep()
 	n.store.ApplyQuotas()
 }
@@ -73,6 +74,7 @@ func (n *Node) sweep() {
 // drop removes a version, and remembers why for its next miss.
 func (n *Node) drop(e *catalog.Entry, reason lake.Source) bool {
 	n.losses.File(e.Object.File, reason)
+	n.filler.Forget(e.Object)
 	return n.catalog.Drop(e)
 }
 

@@ -62,7 +62,7 @@ func TestWarm(t *testing.T) {
 		if first.Files != 4 || first.Footers != 4 || first.FetchedBytes != footers || second.FetchedBytes == 0 || second.FetchedBytes > 4*3*16<<10 {
 			t.Errorf("got %+v and then %+v", first, second)
 		}
-		if third := runWarm(t, c, day); first.FetchedBytes+second.FetchedBytes+third.FetchedBytes != size {
+		if third := runWarm(t, c, day); second.FetchedBytes+third.FetchedBytes != size {
 			t.Errorf("the rest of %d bytes gave %+v", size, third)
 		}
 		if again := runWarm(t, c, "lake/wh/sales.db/orders/day=1"); again.FetchedBytes != 0 || again.CachedBytes != size {

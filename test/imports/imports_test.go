@@ -40,9 +40,9 @@ func narrowed() map[string][]string {
 		// A node embeds in a Go program with no network, and with only the origins that the program picks.
 		"node": {"pagestore", "meta", "policy", "policy/shadow", "origin", "digest", "lake", "internal/backlog"},
 		// The parsers know nothing of the store or of fetches.
-		"node/internal/footer": {"digest", "lake", "pagestore", "node/internal/await"},
+		"node/internal/footer": {"digest", "lake"},
 		// The filler is given its source and its store, and knows nothing of the rest of the node.
-		"node/internal/fill":          {"node/internal/await", "pagestore", "origin", "lake"},
+		"node/internal/fill":          {"node/internal/await", "node/internal/footer", "node/internal/traffic", "pagestore", "origin", "lake"},
 		"pagestore":                   {"lake"},
 		"pagestore/evict":             {"internal/partition"},
 		"pagestore/internal/pagefile": {"lake"},

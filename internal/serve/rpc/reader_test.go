@@ -226,7 +226,7 @@ func TestReaderKeepsToOneVersion(t *testing.T) {
 	// replaceAfter caches a file's first page, and replaces the file behind the node's back.
 	replaceAfter := func(key string) (old, current []byte) {
 		old = r.put(key, origintest.Bytes(1, 8<<20))
-		r.warm(&api.ReadRequest{Path: "lake/" + key, Length: new(int64(1))})
+		r.warm(&api.ReadRequest{Path: "lake/" + key, Length: new(int64(1 << 20))})
 		return old, r.put(key, origintest.Bytes(2, 8<<20))
 	}
 

@@ -180,7 +180,7 @@ func TestOriginFailure(t *testing.T) {
 	content := origintest.Bytes(1, 2*pageBytes)
 	f.put("file", content)
 	eventually(t, "the first page to be cached", func() bool {
-		f.do("GET /lake/file", "Range: bytes=0-9").want(206, string(content[:10]))
+		f.do("GET /lake/file", fmt.Sprint("Range: bytes=0-", pageBytes-1)).want(206, string(content[:pageBytes]))
 		return len(f.node.ExtentsOf("lake/file")) > 0
 	})
 

@@ -97,14 +97,27 @@ func (c *Catalog) Begin(object pagestore.Object, r meta.Record, ttl time.Duratio
 	return Fill{c, e}, true
 }
 
-// Put stores a page or a footer.
+// Put stores a whole page or a footer.
 func (f Fill) Put(kind pagestore.Kind, index int64, data []byte) error {
+	return f.write(kind, index, func(key pagestore.Key, account pagestore.Account) error {
+		return f.catalog.store.Put(key, account, data)
+	})
+}
+
+// PutRange stores chunks at an offset in a page.
+func (f Fill) PutRange(index, pageLength, off int64, data []byte) error {
+	return f.write(pagestore.KindPage, index, func(key pagestore.Key, account pagestore.Account) error {
+		return f.catalog.store.PutRange(key, account, pageLength, off, data)
+	})
+}
+
+func (f Fill) write(kind pagestore.Kind, index int64, put func(pagestore.Key, pagestore.Account) error) error {
 	c, e := f.catalog, f.entry
 	if c.isDropped(e) {
 		return nil
 	}
 	key := pagestore.Key{Object: e.Object, Kind: kind, Index: index}
-	err := c.store.Put(key, pagestore.Account(e.Scope()), data)
+	err := put(key, pagestore.Account(e.Scope()))
 	if c.isDropped(e) {
 		c.store.Remove(key)
 	}

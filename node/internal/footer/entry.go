@@ -20,8 +20,8 @@ const (
 
 var errEntry = errors.New("damaged footer entry")
 
-// entry returns the footer as it is stored.
-func (f *Footer) entry() []byte {
+// Entry returns the footer as it is stored.
+func (f *Footer) Entry() []byte {
 	size := pairBytes*(1+len(f.Pieces)) + len(f.Digest.Bytes())
 	for _, p := range f.Pieces {
 		size += len(p.Data)

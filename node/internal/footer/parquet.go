@@ -59,7 +59,7 @@ func (r *reading) readParquet(ctx context.Context) error {
 	if err := p.readFileMetaData(ctx, newThrift(tail[:n], thriftStruct)); err != nil {
 		return err
 	}
-	if total(r.missing(p.indexes)) > maxBytes {
+	if r.file.Lean || total(r.missing(p.indexes)) > maxBytes {
 		p.indexes = nil
 	}
 	return r.keep(ctx, p.indexes)

@@ -31,6 +31,8 @@ const (
 	// MagicBytes at the end of a file tell its format, and as many at its start are kept.
 	MagicBytes = 4
 
+	// minTailBytes holds an ORC postscript and its length.
+	minTailBytes = 256
 	// largeBytes is the most that a reading holds before it calls [File.Large].
 	largeBytes = 2 << 20
 	// gapBytes between two wanted ranges cost less than another request.
@@ -73,6 +75,9 @@ type File struct {
 	ReadAt func(ctx context.Context, p []byte, off int64) error
 	// End holds the file's last bytes, if some are known already. They aren't read again.
 	End []byte
+	// Lean reads only what the digest needs. Otherwise the reading also takes a tail of [TailBytes], the
+	// magic at the start, and Parquet's page indexes.
+	Lean bool
 	// Large, if set, is called once before the reading comes to hold more than a few MiB, and may
 	// wait for its turn.
 	Large func(ctx context.Context) error
@@ -95,12 +100,21 @@ type Piece struct {
 func (p Piece) end() int64 { return p.Offset + int64(len(p.Data)) }
 
 // Read reads a file's footer. Of a file that [Recognize] knows, it reads no byte twice.
-func Read(ctx context.Context, file File) (*Footer, error) {
+func Read(ctx context.Context, file File) (_ *Footer, err error) {
+	// A parser's bug must fail the one file. Every node that its reader failed over to would meet it too.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = unusable("the footer's parser failed: %v", cause)
+		}
+	}()
 	r := &reading{file: file, tail: Piece{file.Length - int64(len(file.End)), file.End}}
-	if _, err := r.last(ctx, TailBytes(file.Length)); err != nil {
+	tailBytes := TailBytes(file.Length)
+	if file.Lean {
+		tailBytes = min(tailBytes, minTailBytes)
+	}
+	if _, err := r.last(ctx, tailBytes); err != nil {
 		return nil, err
 	}
-	var err error
 	switch {
 	case isParquet(r.tail.Data):
 		err = r.readParquet(ctx)
@@ -222,7 +236,9 @@ func (r *reading) keep(ctx context.Context, ranges []digest.Range) error {
 
 // missing returns the requests that keep would make.
 func (r *reading) missing(ranges []digest.Range) []digest.Range {
-	ranges = append(slices.Clip(ranges), digest.Range{Length: MagicBytes})
+	if ranges = slices.Clone(ranges); !r.file.Lean {
+		ranges = append(ranges, digest.Range{Length: MagicBytes})
+	}
 	slices.SortFunc(ranges, func(a, b digest.Range) int { return cmp.Compare(a.Offset, b.Offset) })
 	var merged []digest.Range
 	for _, next := range ranges {
@@ -253,8 +269,8 @@ func (r *reading) bytes(want digest.Range) []byte {
 	return cut(r.pieces, want)
 }
 
-// Bytes returns a range of the file, or nil if no piece holds all of it.
-func (f *Footer) Bytes(want digest.Range) []byte { return cut(f.Pieces, want) }
+// TailOffset returns where the piece at the end of the file starts.
+func (f *Footer) TailOffset() int64 { return f.Pieces[len(f.Pieces)-1].Offset }
 
 func cut(pieces []Piece, want digest.Range) []byte {
 	i := sort.Search(len(pieces), func(i int) bool { return pieces[i].end() > want.Offset })

@@ -1,4 +1,4 @@
-package fetch
+package fill
 
 import (
 	"context"
@@ -71,14 +71,39 @@ func enter(ctx context.Context, slots *semaphore.Weighted) error {
 	return fmt.Errorf("%w: no answer to earlier requests for %v", lake.ErrOrigin, queueTimeout)
 }
 
-// Stat implements [origin.Origin].
-func (g *Gate) Stat(ctx context.Context, key string) (lake.Info, error) {
+// Stat describes the file or folder at key. With filesOnly a folder may pass for missing.
+func (g *Gate) Stat(ctx context.Context, key string, filesOnly bool) (lake.Info, error) {
 	if err := enter(ctx, g.stats); err != nil {
 		return lake.Info{}, err
 	}
 	defer g.stats.Release(1)
 	g.Stats.Add(1)
+	if o, ok := g.Origin.(fileStatter); ok && filesOnly {
+		return o.StatFile(ctx, key)
+	}
 	return g.Origin.Stat(ctx, key)
+}
+
+// A fileStatter is an origin for which telling a folder from nothing costs another request.
+type fileStatter interface {
+	StatFile(ctx context.Context, key string) (lake.Info, error)
+}
+
+// Fetch gives x the rest of its bytes from the origin, in one request.
+func (g *Gate) Fetch(ctx context.Context, key string, v lake.Version, x *Fetch) error {
+	rest := x.rest()
+	switch {
+	case rest.Len() == 0:
+		return nil
+	case g.Streams():
+		return g.fetchStream(ctx, key, origin.StreamRequest{Version: v, Range: lake.Range{Offset: rest.Off, Length: rest.Len()}}, x)
+	}
+	// Such an origin vouches for the bytes only once it has read them all.
+	err := g.Read(ctx, key, v, rest.Off, x.room())
+	if err == nil {
+		x.arrive(rest.Len(), false)
+	}
+	return err
 }
 
 // Read implements [origin.Origin].
@@ -99,7 +124,12 @@ func (g *Gate) Read(ctx context.Context, key string, v lake.Version, off int64, 
 	hedged := make(chan []byte, 1)
 	began := time.Now()
 	timer := time.AfterFunc(g.hedgeDelay(), func() {
-		data := g.hedge(race, key, v, off, n)
+		var data []byte
+		g.hedge(func() {
+			if data = make([]byte, n); g.Origin.Read(race, key, v, off, [][]byte{data}) != nil {
+				data = nil
+			}
+		})
 		if data != nil {
 			finish()
 		}
@@ -124,21 +154,16 @@ func (g *Gate) Read(ctx context.Context, key string, v lake.Version, off int64, 
 	return err
 }
 
-// hedge reads the range again if the budget and a free slot allow it, and returns nil otherwise.
-func (g *Gate) hedge(ctx context.Context, key string, v lake.Version, off, n int64) []byte {
+// hedge repeats a request if the budget and a free slot allow it.
+func (g *Gate) hedge(again func()) {
 	if !g.reads.TryAcquire(1) {
-		return nil
+		return
 	}
 	defer g.reads.Release(1)
-	if !g.spendHedge() {
-		return nil
+	if g.spendHedge() {
+		g.Hedges.Add(1)
+		again()
 	}
-	g.Hedges.Add(1)
-	data := make([]byte, n)
-	if g.Origin.Read(ctx, key, v, off, [][]byte{data}) != nil {
-		return nil
-	}
-	return data
 }
 
 func (g *Gate) hedgeDelay() time.Duration {
