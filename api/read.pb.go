@@ -289,7 +289,9 @@ type FileInfo struct {
 	Version *Version `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	Folder  bool     `protobuf:"varint,3,opt,name=folder,proto3" json:"folder,omitempty"`
 	// Unix permission bits.
-	Permissions   uint32 `protobuf:"varint,4,opt,name=permissions,proto3" json:"permissions,omitempty"`
+	Permissions uint32 `protobuf:"varint,4,opt,name=permissions,proto3" json:"permissions,omitempty"`
+	// Set in the answer to a Check.
+	Checked       *Checked `protobuf:"bytes,5,opt,name=checked,proto3" json:"checked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -352,18 +354,196 @@ func (x *FileInfo) GetPermissions() uint32 {
 	return 0
 }
 
+func (x *FileInfo) GetChecked() *Checked {
+	if x != nil {
+		return x.Checked
+	}
+	return nil
+}
+
+// A Check is one node's request for a version, to the owner of bytes that it is about to read. If the
+// owner must ask the origin, it does so by fetching those bytes.
+type Check struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The bytes. A negative offset counts from the end of the file.
+	Offset int64 `protobuf:"zigzag64,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	Length int64 `protobuf:"varint,2,opt,name=length,proto3" json:"length,omitempty"`
+	// How long ago the owner may have checked the version, unless the request names one.
+	MaxAge *durationpb.Duration `protobuf:"bytes,3,opt,name=max_age,json=maxAge,proto3" json:"max_age,omitempty"`
+	// Where the reader means to stop, and the file's length in a recent listing. Either may be 0.
+	End          int64 `protobuf:"varint,4,opt,name=end,proto3" json:"end,omitempty"`
+	LikelyLength int64 `protobuf:"varint,5,opt,name=likely_length,json=likelyLength,proto3" json:"likely_length,omitempty"`
+	// The reader wants the whole file, with the checksums that the origin stores.
+	Checksums bool `protobuf:"varint,6,opt,name=checksums,proto3" json:"checksums,omitempty"`
+	// A folder may pass for missing.
+	FilesOnly     bool `protobuf:"varint,7,opt,name=files_only,json=filesOnly,proto3" json:"files_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Check) Reset() {
+	*x = Check{}
+	mi := &file_api_read_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Check) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Check) ProtoMessage() {}
+
+func (x *Check) ProtoReflect() protoreflect.Message {
+	mi := &file_api_read_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Check.ProtoReflect.Descriptor instead.
+func (*Check) Descriptor() ([]byte, []int) {
+	return file_api_read_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Check) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Check) GetLength() int64 {
+	if x != nil {
+		return x.Length
+	}
+	return 0
+}
+
+func (x *Check) GetMaxAge() *durationpb.Duration {
+	if x != nil {
+		return x.MaxAge
+	}
+	return nil
+}
+
+func (x *Check) GetEnd() int64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+func (x *Check) GetLikelyLength() int64 {
+	if x != nil {
+		return x.LikelyLength
+	}
+	return 0
+}
+
+func (x *Check) GetChecksums() bool {
+	if x != nil {
+		return x.Checksums
+	}
+	return false
+}
+
+func (x *Check) GetFilesOnly() bool {
+	if x != nil {
+		return x.FilesOnly
+	}
+	return false
+}
+
+// Checked is the rest of what the origin said of a file.
+type Checked struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How long before the request it said so. Unset if the node can't tell.
+	Age           *durationpb.Duration `protobuf:"bytes,1,opt,name=age,proto3" json:"age,omitempty"`
+	Headers       []byte               `protobuf:"bytes,2,opt,name=headers,proto3" json:"headers,omitempty"`
+	CoarseTime    bool                 `protobuf:"varint,3,opt,name=coarse_time,json=coarseTime,proto3" json:"coarse_time,omitempty"`
+	Uncacheable   bool                 `protobuf:"varint,4,opt,name=uncacheable,proto3" json:"uncacheable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Checked) Reset() {
+	*x = Checked{}
+	mi := &file_api_read_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Checked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Checked) ProtoMessage() {}
+
+func (x *Checked) ProtoReflect() protoreflect.Message {
+	mi := &file_api_read_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Checked.ProtoReflect.Descriptor instead.
+func (*Checked) Descriptor() ([]byte, []int) {
+	return file_api_read_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Checked) GetAge() *durationpb.Duration {
+	if x != nil {
+		return x.Age
+	}
+	return nil
+}
+
+func (x *Checked) GetHeaders() []byte {
+	if x != nil {
+		return x.Headers
+	}
+	return nil
+}
+
+func (x *Checked) GetCoarseTime() bool {
+	if x != nil {
+		return x.CoarseTime
+	}
+	return false
+}
+
+func (x *Checked) GetUncacheable() bool {
+	if x != nil {
+		return x.Uncacheable
+	}
+	return false
+}
+
 type StatRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// mount/key, or an origin URI under a mount.
-	Path          string       `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Context       *ReadContext `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	Path    string       `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Context *ReadContext `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	// For other nodes, and needs the cluster secret.
+	Check         *Check `protobuf:"bytes,3,opt,name=check,proto3" json:"check,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StatRequest) Reset() {
 	*x = StatRequest{}
-	mi := &file_api_read_proto_msgTypes[3]
+	mi := &file_api_read_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -375,7 +555,7 @@ func (x *StatRequest) String() string {
 func (*StatRequest) ProtoMessage() {}
 
 func (x *StatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_read_proto_msgTypes[3]
+	mi := &file_api_read_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -388,7 +568,7 @@ func (x *StatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatRequest.ProtoReflect.Descriptor instead.
 func (*StatRequest) Descriptor() ([]byte, []int) {
-	return file_api_read_proto_rawDescGZIP(), []int{3}
+	return file_api_read_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *StatRequest) GetPath() string {
@@ -401,6 +581,13 @@ func (x *StatRequest) GetPath() string {
 func (x *StatRequest) GetContext() *ReadContext {
 	if x != nil {
 		return x.Context
+	}
+	return nil
+}
+
+func (x *StatRequest) GetCheck() *Check {
+	if x != nil {
+		return x.Check
 	}
 	return nil
 }
@@ -422,7 +609,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_api_read_proto_msgTypes[4]
+	mi := &file_api_read_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -434,7 +621,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_read_proto_msgTypes[4]
+	mi := &file_api_read_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -447,7 +634,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_api_read_proto_rawDescGZIP(), []int{4}
+	return file_api_read_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ReadRequest) GetPath() string {
@@ -492,16 +679,19 @@ type ReadResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	// Where data came from.
-	Source        Source    `protobuf:"varint,2,opt,name=source,proto3,enum=lakecache.v1.Source" json:"source,omitempty"`
-	Info          *FileInfo `protobuf:"bytes,3,opt,name=info,proto3" json:"info,omitempty"`
-	Tally         *Tally    `protobuf:"bytes,4,opt,name=tally,proto3" json:"tally,omitempty"`
+	Source Source    `protobuf:"varint,2,opt,name=source,proto3,enum=lakecache.v1.Source" json:"source,omitempty"`
+	Info   *FileInfo `protobuf:"bytes,3,opt,name=info,proto3" json:"info,omitempty"`
+	Tally  *Tally    `protobuf:"bytes,4,opt,name=tally,proto3" json:"tally,omitempty"`
+	// With a probe's data, which its caller will store: the CRC32C of the data's offset in the file, as
+	// eight little-endian bytes, followed by the data.
+	Checksum      *uint32 `protobuf:"fixed32,5,opt,name=checksum,proto3,oneof" json:"checksum,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReadResponse) Reset() {
 	*x = ReadResponse{}
-	mi := &file_api_read_proto_msgTypes[5]
+	mi := &file_api_read_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -513,7 +703,7 @@ func (x *ReadResponse) String() string {
 func (*ReadResponse) ProtoMessage() {}
 
 func (x *ReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_read_proto_msgTypes[5]
+	mi := &file_api_read_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -526,7 +716,7 @@ func (x *ReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadResponse.ProtoReflect.Descriptor instead.
 func (*ReadResponse) Descriptor() ([]byte, []int) {
-	return file_api_read_proto_rawDescGZIP(), []int{5}
+	return file_api_read_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReadResponse) GetData() []byte {
@@ -555,6 +745,13 @@ func (x *ReadResponse) GetTally() *Tally {
 		return x.Tally
 	}
 	return nil
+}
+
+func (x *ReadResponse) GetChecksum() uint32 {
+	if x != nil && x.Checksum != nil {
+		return *x.Checksum
+	}
+	return 0
 }
 
 // A Tally counts what one or more reads did. The cache, peer and origin bytes add up to the bytes
@@ -586,7 +783,7 @@ type Tally struct {
 
 func (x *Tally) Reset() {
 	*x = Tally{}
-	mi := &file_api_read_proto_msgTypes[6]
+	mi := &file_api_read_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -598,7 +795,7 @@ func (x *Tally) String() string {
 func (*Tally) ProtoMessage() {}
 
 func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_api_read_proto_msgTypes[6]
+	mi := &file_api_read_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -611,7 +808,7 @@ func (x *Tally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tally.ProtoReflect.Descriptor instead.
 func (*Tally) Descriptor() ([]byte, []int) {
-	return file_api_read_proto_rawDescGZIP(), []int{6}
+	return file_api_read_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Tally) GetReads() int64 {
@@ -715,7 +912,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_api_read_proto_msgTypes[7]
+	mi := &file_api_read_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +924,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_read_proto_msgTypes[7]
+	mi := &file_api_read_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +937,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_api_read_proto_rawDescGZIP(), []int{7}
+	return file_api_read_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListRequest) GetPath() string {
@@ -759,7 +956,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_api_read_proto_msgTypes[8]
+	mi := &file_api_read_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +968,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_read_proto_msgTypes[8]
+	mi := &file_api_read_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +981,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_api_read_proto_rawDescGZIP(), []int{8}
+	return file_api_read_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListResponse) GetEntries() []*FileInfo {
@@ -808,27 +1005,46 @@ const file_api_read_proto_rawDesc = "" +
 	"\x05scope\x18\x02 \x01(\tR\x05scope\x12\x19\n" +
 	"\bquery_id\x18\x03 \x01(\tR\aqueryId\x12\x1d\n" +
 	"\n" +
-	"cache_here\x18\x04 \x01(\bR\tcacheHere\"\x89\x01\n" +
+	"cache_here\x18\x04 \x01(\bR\tcacheHere\"\xba\x01\n" +
 	"\bFileInfo\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12/\n" +
 	"\aversion\x18\x02 \x01(\v2\x15.lakecache.v1.VersionR\aversion\x12\x16\n" +
 	"\x06folder\x18\x03 \x01(\bR\x06folder\x12 \n" +
-	"\vpermissions\x18\x04 \x01(\rR\vpermissions\"V\n" +
+	"\vpermissions\x18\x04 \x01(\rR\vpermissions\x12/\n" +
+	"\achecked\x18\x05 \x01(\v2\x15.lakecache.v1.CheckedR\achecked\"\xdf\x01\n" +
+	"\x05Check\x12\x16\n" +
+	"\x06offset\x18\x01 \x01(\x12R\x06offset\x12\x16\n" +
+	"\x06length\x18\x02 \x01(\x03R\x06length\x122\n" +
+	"\amax_age\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06maxAge\x12\x10\n" +
+	"\x03end\x18\x04 \x01(\x03R\x03end\x12#\n" +
+	"\rlikely_length\x18\x05 \x01(\x03R\flikelyLength\x12\x1c\n" +
+	"\tchecksums\x18\x06 \x01(\bR\tchecksums\x12\x1d\n" +
+	"\n" +
+	"files_only\x18\a \x01(\bR\tfilesOnly\"\x93\x01\n" +
+	"\aChecked\x12+\n" +
+	"\x03age\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03age\x12\x18\n" +
+	"\aheaders\x18\x02 \x01(\fR\aheaders\x12\x1f\n" +
+	"\vcoarse_time\x18\x03 \x01(\bR\n" +
+	"coarseTime\x12 \n" +
+	"\vuncacheable\x18\x04 \x01(\bR\vuncacheable\"\x81\x01\n" +
 	"\vStatRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x123\n" +
-	"\acontext\x18\x02 \x01(\v2\x19.lakecache.v1.ReadContextR\acontext\"\xc7\x01\n" +
+	"\acontext\x18\x02 \x01(\v2\x19.lakecache.v1.ReadContextR\acontext\x12)\n" +
+	"\x05check\x18\x03 \x01(\v2\x13.lakecache.v1.CheckR\x05check\"\xc7\x01\n" +
 	"\vReadRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x1b\n" +
 	"\x06length\x18\x03 \x01(\x03H\x00R\x06length\x88\x01\x01\x123\n" +
 	"\acontext\x18\x04 \x01(\v2\x19.lakecache.v1.ReadContextR\acontext\x12/\n" +
 	"\apurpose\x18\x05 \x01(\x0e2\x15.lakecache.v1.PurposeR\apurposeB\t\n" +
-	"\a_length\"\xa7\x01\n" +
+	"\a_length\"\xd5\x01\n" +
 	"\fReadResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12,\n" +
 	"\x06source\x18\x02 \x01(\x0e2\x14.lakecache.v1.SourceR\x06source\x12*\n" +
 	"\x04info\x18\x03 \x01(\v2\x16.lakecache.v1.FileInfoR\x04info\x12)\n" +
-	"\x05tally\x18\x04 \x01(\v2\x13.lakecache.v1.TallyR\x05tally\"\xe5\x06\n" +
+	"\x05tally\x18\x04 \x01(\v2\x13.lakecache.v1.TallyR\x05tally\x12\x1f\n" +
+	"\bchecksum\x18\x05 \x01(\aH\x00R\bchecksum\x88\x01\x01B\v\n" +
+	"\t_checksum\"\xe5\x06\n" +
 	"\x05Tally\x12\x14\n" +
 	"\x05reads\x18\x01 \x01(\x03R\x05reads\x12\x1f\n" +
 	"\vcache_bytes\x18\x02 \x01(\x03R\n" +
@@ -895,54 +1111,60 @@ func file_api_read_proto_rawDescGZIP() []byte {
 }
 
 var file_api_read_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_api_read_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_api_read_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_api_read_proto_goTypes = []any{
 	(Purpose)(0),                  // 0: lakecache.v1.Purpose
 	(Source)(0),                   // 1: lakecache.v1.Source
 	(*Version)(nil),               // 2: lakecache.v1.Version
 	(*ReadContext)(nil),           // 3: lakecache.v1.ReadContext
 	(*FileInfo)(nil),              // 4: lakecache.v1.FileInfo
-	(*StatRequest)(nil),           // 5: lakecache.v1.StatRequest
-	(*ReadRequest)(nil),           // 6: lakecache.v1.ReadRequest
-	(*ReadResponse)(nil),          // 7: lakecache.v1.ReadResponse
-	(*Tally)(nil),                 // 8: lakecache.v1.Tally
-	(*ListRequest)(nil),           // 9: lakecache.v1.ListRequest
-	(*ListResponse)(nil),          // 10: lakecache.v1.ListResponse
-	nil,                           // 11: lakecache.v1.Tally.MissBytesEntry
-	nil,                           // 12: lakecache.v1.Tally.ClientRequestsEntry
-	nil,                           // 13: lakecache.v1.Tally.OriginRequestsEntry
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
+	(*Check)(nil),                 // 5: lakecache.v1.Check
+	(*Checked)(nil),               // 6: lakecache.v1.Checked
+	(*StatRequest)(nil),           // 7: lakecache.v1.StatRequest
+	(*ReadRequest)(nil),           // 8: lakecache.v1.ReadRequest
+	(*ReadResponse)(nil),          // 9: lakecache.v1.ReadResponse
+	(*Tally)(nil),                 // 10: lakecache.v1.Tally
+	(*ListRequest)(nil),           // 11: lakecache.v1.ListRequest
+	(*ListResponse)(nil),          // 12: lakecache.v1.ListResponse
+	nil,                           // 13: lakecache.v1.Tally.MissBytesEntry
+	nil,                           // 14: lakecache.v1.Tally.ClientRequestsEntry
+	nil,                           // 15: lakecache.v1.Tally.OriginRequestsEntry
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
 }
 var file_api_read_proto_depIdxs = []int32{
-	14, // 0: lakecache.v1.Version.mod_time:type_name -> google.protobuf.Timestamp
+	16, // 0: lakecache.v1.Version.mod_time:type_name -> google.protobuf.Timestamp
 	2,  // 1: lakecache.v1.ReadContext.version:type_name -> lakecache.v1.Version
 	2,  // 2: lakecache.v1.FileInfo.version:type_name -> lakecache.v1.Version
-	3,  // 3: lakecache.v1.StatRequest.context:type_name -> lakecache.v1.ReadContext
-	3,  // 4: lakecache.v1.ReadRequest.context:type_name -> lakecache.v1.ReadContext
-	0,  // 5: lakecache.v1.ReadRequest.purpose:type_name -> lakecache.v1.Purpose
-	1,  // 6: lakecache.v1.ReadResponse.source:type_name -> lakecache.v1.Source
-	4,  // 7: lakecache.v1.ReadResponse.info:type_name -> lakecache.v1.FileInfo
-	8,  // 8: lakecache.v1.ReadResponse.tally:type_name -> lakecache.v1.Tally
-	11, // 9: lakecache.v1.Tally.miss_bytes:type_name -> lakecache.v1.Tally.MissBytesEntry
-	15, // 10: lakecache.v1.Tally.elapsed:type_name -> google.protobuf.Duration
-	15, // 11: lakecache.v1.Tally.peer_time:type_name -> google.protobuf.Duration
-	15, // 12: lakecache.v1.Tally.origin_time:type_name -> google.protobuf.Duration
-	15, // 13: lakecache.v1.Tally.check_time:type_name -> google.protobuf.Duration
-	12, // 14: lakecache.v1.Tally.client_requests:type_name -> lakecache.v1.Tally.ClientRequestsEntry
-	13, // 15: lakecache.v1.Tally.origin_requests:type_name -> lakecache.v1.Tally.OriginRequestsEntry
-	4,  // 16: lakecache.v1.ListResponse.entries:type_name -> lakecache.v1.FileInfo
-	5,  // 17: lakecache.v1.Reader.Stat:input_type -> lakecache.v1.StatRequest
-	6,  // 18: lakecache.v1.Reader.Read:input_type -> lakecache.v1.ReadRequest
-	9,  // 19: lakecache.v1.Reader.List:input_type -> lakecache.v1.ListRequest
-	4,  // 20: lakecache.v1.Reader.Stat:output_type -> lakecache.v1.FileInfo
-	7,  // 21: lakecache.v1.Reader.Read:output_type -> lakecache.v1.ReadResponse
-	10, // 22: lakecache.v1.Reader.List:output_type -> lakecache.v1.ListResponse
-	20, // [20:23] is the sub-list for method output_type
-	17, // [17:20] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	6,  // 3: lakecache.v1.FileInfo.checked:type_name -> lakecache.v1.Checked
+	17, // 4: lakecache.v1.Check.max_age:type_name -> google.protobuf.Duration
+	17, // 5: lakecache.v1.Checked.age:type_name -> google.protobuf.Duration
+	3,  // 6: lakecache.v1.StatRequest.context:type_name -> lakecache.v1.ReadContext
+	5,  // 7: lakecache.v1.StatRequest.check:type_name -> lakecache.v1.Check
+	3,  // 8: lakecache.v1.ReadRequest.context:type_name -> lakecache.v1.ReadContext
+	0,  // 9: lakecache.v1.ReadRequest.purpose:type_name -> lakecache.v1.Purpose
+	1,  // 10: lakecache.v1.ReadResponse.source:type_name -> lakecache.v1.Source
+	4,  // 11: lakecache.v1.ReadResponse.info:type_name -> lakecache.v1.FileInfo
+	10, // 12: lakecache.v1.ReadResponse.tally:type_name -> lakecache.v1.Tally
+	13, // 13: lakecache.v1.Tally.miss_bytes:type_name -> lakecache.v1.Tally.MissBytesEntry
+	17, // 14: lakecache.v1.Tally.elapsed:type_name -> google.protobuf.Duration
+	17, // 15: lakecache.v1.Tally.peer_time:type_name -> google.protobuf.Duration
+	17, // 16: lakecache.v1.Tally.origin_time:type_name -> google.protobuf.Duration
+	17, // 17: lakecache.v1.Tally.check_time:type_name -> google.protobuf.Duration
+	14, // 18: lakecache.v1.Tally.client_requests:type_name -> lakecache.v1.Tally.ClientRequestsEntry
+	15, // 19: lakecache.v1.Tally.origin_requests:type_name -> lakecache.v1.Tally.OriginRequestsEntry
+	4,  // 20: lakecache.v1.ListResponse.entries:type_name -> lakecache.v1.FileInfo
+	7,  // 21: lakecache.v1.Reader.Stat:input_type -> lakecache.v1.StatRequest
+	8,  // 22: lakecache.v1.Reader.Read:input_type -> lakecache.v1.ReadRequest
+	11, // 23: lakecache.v1.Reader.List:input_type -> lakecache.v1.ListRequest
+	4,  // 24: lakecache.v1.Reader.Stat:output_type -> lakecache.v1.FileInfo
+	9,  // 25: lakecache.v1.Reader.Read:output_type -> lakecache.v1.ReadResponse
+	12, // 26: lakecache.v1.Reader.List:output_type -> lakecache.v1.ListResponse
+	24, // [24:27] is the sub-list for method output_type
+	21, // [21:24] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_api_read_proto_init() }
@@ -950,14 +1172,15 @@ func file_api_read_proto_init() {
 	if File_api_read_proto != nil {
 		return
 	}
-	file_api_read_proto_msgTypes[4].OneofWrappers = []any{}
+	file_api_read_proto_msgTypes[6].OneofWrappers = []any{}
+	file_api_read_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_read_proto_rawDesc), len(file_api_read_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -133,25 +133,21 @@ func (p *Peers) Preferred(dst []string, path lake.Path, section int64) []string 
 // after the stall timeout if it goes silent. Time spent in dst is no stall.
 //
 // The tally counts exactly the bytes that dst took, also on failure, by their source as that node
-// saw it. With the purpose [lake.Upkeep], dst is unused and the tally is of the bytes loaded.
+// saw it. With the purpose [lake.Upkeep], dst is unused and the tally is of the bytes loaded. With
+// [lake.Probe], dst gets only bytes that have been checked on arrival.
 //
 // r.Watcher hears of each source, and of waiting on either side. Some of those calls come from
 // another goroutine, but none overlaps another, a write to dst, or the return.
 func (p *Peers) Read(ctx context.Context, id, uri string, r lake.Request, off, n int64, dst io.Writer) (lake.Tally, error) {
-	peer, err := p.peer(id)
+	peer, err := p.live(id)
 	if err != nil {
 		return lake.Tally{}, err
-	}
-	if peer.avoided.Load() {
-		return lake.Tally{}, fmt.Errorf("%s at %s: %w: avoided until it answers again", id, peer.GRPC, ErrUnavailable)
 	}
 	if !r.Want.Named() {
 		return lake.Tally{}, fmt.Errorf("%w: a read between nodes must name its version", lake.ErrInvalid)
 	}
-	s, err := peer.open(ctx, &api.ReadRequest{
-		Path: uri, Offset: off, Length: &n, Purpose: api.Purpose(r.Purpose),
-		Context: &api.ReadContext{Version: wire.Version(r.Want), Scope: string(r.Scope), QueryId: r.QueryID, CacheHere: r.CacheHere},
-	}, p.stallTimeout, r.Watcher)
+	request := &api.ReadRequest{Path: uri, Offset: off, Length: &n, Purpose: api.Purpose(r.Purpose), Context: contextOf(&r)}
+	s, err := peer.open(ctx, request, p.stallTimeout, r.Watcher)
 	if err != nil {
 		return lake.Tally{}, err
 	}
@@ -160,10 +156,49 @@ func (p *Peers) Read(ctx context.Context, id, uri string, r lake.Request, off, n
 		s.close()
 		return s.reported, err
 	}
-	if err = s.writeTo(dst); err == nil {
+	var vet func([]byte, *uint32) error
+	if r.Purpose == lake.Probe {
+		vet = p.vetter(ctx, peer, request)
+	}
+	if err = s.writeTo(dst, vet); err == nil {
 		_ = s.finish() // with every byte delivered, a failure costs only the node's figures
 	}
 	return s.close(), err
+}
+
+func contextOf(r *lake.Request) *api.ReadContext {
+	return &api.ReadContext{Version: wire.Version(r.Want), Scope: string(r.Scope), QueryId: r.QueryID, CacheHere: r.CacheHere}
+}
+
+// Check asks one node for the version of the file at an origin URI, and for how long ago it was checked.
+// A node of a release that can't say gives [lake.ErrUnsupported].
+func (p *Peers) Check(ctx context.Context, id, uri string, c lake.Check) (info lake.Info, age time.Duration, err error) {
+	peer, err := p.live(id)
+	if err != nil {
+		return info, 0, err
+	}
+	var answer *api.FileInfo
+	err = peer.call(ctx, p.stallTimeout, func(ctx context.Context, conn *grpc.ClientConn) (err error) {
+		answer, err = api.NewReaderClient(conn).Stat(ctx, &api.StatRequest{Path: uri, Context: contextOf(&c.Request), Check: wire.Check(&c)})
+		return err
+	})
+	if err != nil {
+		return info, 0, err
+	}
+	info, age, ok := wire.ParseChecked(answer)
+	if !ok {
+		err = fmt.Errorf("%w: %s doesn't say when it checked a version", lake.ErrUnsupported, id)
+	}
+	return info, age, err
+}
+
+// live returns a node that isn't avoided.
+func (p *Peers) live(id string) (*peer, error) {
+	peer, err := p.peer(id)
+	if err == nil && peer.avoided.Load() {
+		err = fmt.Errorf("%s at %s: %w: avoided until it answers again", id, peer.GRPC, ErrUnavailable)
+	}
+	return peer, err
 }
 
 // Conn returns the connection to a node, avoided or not, for calls other than reads. The caller

@@ -124,8 +124,9 @@ func (s *stream) read(p []byte) (int, error) {
 }
 
 // writeTo gives dst the rest of the range. A chunk arrives in frames of 16 KiB, and is gathered
-// first: the copy costs less than a system call for each frame would.
-func (s *stream) writeTo(dst io.Writer) error {
+// first: the copy costs less than a system call for each frame would. If vet is set, it must accept each
+// chunk before dst sees it.
+func (s *stream) writeTo(dst io.Writer, vet func(data []byte, checksum *uint32) error) error {
 	for s.more() {
 		if err := s.fill(); err != nil {
 			return err
@@ -135,7 +136,14 @@ func (s *stream) writeTo(dst io.Writer) error {
 		}
 		buffer := wire.GetBuffer(s.chunk.Len())
 		length := s.chunk.Take(*buffer)
-		n, err := dst.Write(*buffer)
+		var n int
+		var err error
+		if vet != nil {
+			err = vet(*buffer, s.chunk.Rest.Checksum)
+		}
+		if err == nil {
+			n, err = dst.Write(*buffer)
+		}
 		wire.PutBuffer(buffer)
 		s.taken[s.source] += int64(n)
 		if err != nil {

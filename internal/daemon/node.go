@@ -108,7 +108,7 @@ func (c *cacheNode) openCache(ctx context.Context) error {
 		MinFreeBytes: -1, VerifyAlways: f.Verify == "always", ScrubBytesPerSecond: int64(f.ScrubRate), DiskTimeout: f.DiskTimeout,
 		Mounts: mounts, RevalidateAfter: time.Duration(f.RevalidateAfter), InFlightBytes: int64(f.InFlight), OriginRequests: f.OriginRequests,
 		ImmutableFor: f.ImmutableFor, ListFor: f.ListFor, StaleIfError: f.StaleIfError,
-		Peers: c.otherNodes(), FillLocal: f.Fill == "local", SlowRead: f.SlowRead, Log: c.log, Metrics: c.registry,
+		Peers: c.otherNodes(), Check: c.peers.Check, FillLocal: f.Fill == "local", SlowRead: f.SlowRead, Log: c.log, Metrics: c.registry,
 	}
 	if f.PageSize == 0 {
 		return cli.Usagef("--page-size must be a power of two from 4KiB to 16MiB")

@@ -22,6 +22,11 @@ const (
 	pruneWorkers = 16
 	// maxDescribedChunks keeps an answer to tens of megabytes.
 	maxDescribedChunks = 250_000
+
+	// A call takes about so many times its digest's size in memory, with its answer as a message and
+	// as JSON: with every chunk described, and without.
+	describedTimes = 24
+	plainTimes     = 5
 )
 
 // Footers is a node's Footers service.
@@ -36,7 +41,8 @@ func (f *Footers) Register(s *Server) {
 }
 
 // Footer implements [api.FootersServer].
-func (f *Footers) Footer(ctx context.Context, call *api.FooterRequest) (*api.FooterResponse, error) {
+func (f *Footers) Footer(ctx context.Context, call *api.FooterRequest) (_ *api.FooterResponse, err error) {
+	defer failFile(&err)
 	if _, ok := api.FooterView_name[int32(call.GetView())]; !ok {
 		return nil, fmt.Errorf("%w: unknown view %d", lake.ErrInvalid, call.GetView())
 	}
@@ -44,10 +50,15 @@ func (f *Footers) Footer(ctx context.Context, call *api.FooterRequest) (*api.Foo
 	if err != nil {
 		return nil, err
 	}
-	info, footer, err := f.read(ctx, request, Authorize)
+	times := int64(plainTimes)
+	if call.GetView() == api.FooterView_FOOTER_VIEW_FULL {
+		times = describedTimes
+	}
+	info, footer, err := f.read(ctx, request, Authorize, times)
 	if err != nil {
 		return nil, err
 	}
+	context.AfterFunc(ctx, footer.release) // once the answer has been encoded and sent
 	d := &footer.Digest
 	response := &api.FooterResponse{
 		Path: string(request.Path), Version: wire.Info(request.Path, info).GetVersion(),
@@ -69,6 +80,20 @@ func (f *Footers) Footer(ctx context.Context, call *api.FooterRequest) (*api.Foo
 	return response, nil
 }
 
+// failFile turns a panic over one file's digest into that file's failure. Otherwise each node that the
+// caller went on to would die in turn.
+func failFile(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("%w: the footer's digest can't be read: %v", lake.ErrUnsupported, cause)
+	}
+}
+
+// A heldFooter counts in the node's memory for footers until it is released.
+type heldFooter struct {
+	node.Footer
+	release func()
+}
+
 // An authorizer is [Authorize] or [Permit].
 type authorizer func(context.Context, lake.Path) error
 
@@ -87,7 +112,7 @@ func (f *Footers) request(ctx context.Context, path string, given *api.ReadConte
 }
 
 // read returns the file's info also if its footer can't be used.
-func (f *Footers) read(ctx context.Context, request lake.Request, authorize authorizer) (*lake.Info, node.Footer, error) {
+func (f *Footers) read(ctx context.Context, request lake.Request, authorize authorizer, times int64) (*lake.Info, heldFooter, error) {
 	const tries = 3 // of a file that keeps changing
 	for try := 1; ; try++ {
 		file, err := f.Node.Open(ctx, request)
@@ -95,11 +120,11 @@ func (f *Footers) read(ctx context.Context, request lake.Request, authorize auth
 			err = authorize(ctx, linkTarget(request.Path, file.Info()))
 		}
 		if err != nil {
-			return nil, node.Footer{}, err
+			return nil, heldFooter{}, err
 		}
-		footer, err := file.Footer(ctx)
+		footer, release, err := file.HoldFooter(ctx, times)
 		if !errors.Is(err, lake.ErrChanged) || request.Want.Named() || try == tries {
-			return file.Info(), footer, err
+			return file.Info(), heldFooter{footer, release}, err
 		}
 	}
 }
@@ -177,17 +202,19 @@ func (f *Footers) Prune(ctx context.Context, call *api.PruneRequest) (*api.Prune
 }
 
 func (f *Footers) prune(ctx context.Context, given *api.FileInfo, filter *digest.Filter, targetBytes int64) (file *api.PrunedFile, fetchedBytes int64, err error) {
+	defer failFile(&err)
 	request, err := f.request(ctx, given.GetPath(), &api.ReadContext{Version: given.GetVersion()}, Permit)
 	if err != nil {
 		return nil, 0, err
 	}
-	info, footer, err := f.read(ctx, request, Permit)
+	info, footer, err := f.read(ctx, request, Permit, 1)
 	if errors.Is(err, lake.ErrChanged) && request.Want.Named() {
 		request.Want = lake.Want{}
-		info, footer, err = f.read(ctx, request, Permit)
+		info, footer, err = f.read(ctx, request, Permit, 1)
 	}
 	switch {
 	case err == nil:
+		defer footer.release()
 		file = router.Prune(&footer.Digest, filter, targetBytes)
 	case errors.Is(err, lake.ErrFolder):
 		file, err = f.folder(ctx, request)

@@ -52,6 +52,9 @@ func (r *Reader) Stat(ctx context.Context, call *api.StatRequest) (*api.FileInfo
 }
 
 func (r *Reader) stat(ctx context.Context, call *api.StatRequest) (*api.FileInfo, error) {
+	if call.GetCheck() != nil {
+		return r.check(ctx, call)
+	}
 	request, err := r.request(ctx, call.GetPath(), call.GetContext(), api.Purpose_PURPOSE_CLIENT)
 	if err != nil {
 		return nil, err
@@ -71,6 +74,22 @@ func (r *Reader) stat(ctx context.Context, call *api.StatRequest) (*api.FileInfo
 		return nil, err
 	}
 	return wire.Info(request.Path, &info), nil
+}
+
+// check answers another node that is about to read through this one.
+func (r *Reader) check(ctx context.Context, call *api.StatRequest) (*api.FileInfo, error) {
+	request, err := r.request(ctx, call.GetPath(), call.GetContext(), api.Purpose_PURPOSE_PEER)
+	if err == nil {
+		err = r.authorize(ctx, request.Path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	info, age, err := r.Node.Check(ctx, wire.ParseCheck(call.GetCheck(), request))
+	if err != nil {
+		return nil, err
+	}
+	return wire.Checked(request.Path, &info, age), nil
 }
 
 // Read streams a range of one version.
@@ -98,7 +117,7 @@ func (r *Reader) read(ctx context.Context, call *api.ReadRequest, sender *wire.S
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	out := &readStream{sender: sender, abort: cancel, discard: request.Purpose == lake.Upkeep}
+	out := &readStream{sender: sender, abort: cancel, discard: request.Purpose == lake.Upkeep, checksums: request.Purpose == lake.Probe}
 	request.Watcher = out
 	for opens := 1; ; opens++ {
 		tally, err := r.copy(ctx, request, out, off, length)
@@ -125,7 +144,7 @@ func (r *Reader) copy(ctx context.Context, request lake.Request, out *readStream
 		return lake.Tally{}, fmt.Errorf("read %q: %w: offset %d of %d bytes", request.Path, lake.ErrRange, off, info.Length)
 	}
 	length = min(length, info.Length-off)
-	out.begin(wire.Info(request.Path, info), length)
+	out.begin(wire.Info(request.Path, info), off, length)
 	return file.Copy(ctx, out, off, length)
 }
 

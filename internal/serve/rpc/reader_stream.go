@@ -2,7 +2,6 @@ package rpc
 
 import (
 	"errors"
-	"io"
 	"os"
 	"time"
 
@@ -24,12 +23,14 @@ const (
 // it needs the room or the node waits, so the info rides with the first data, the tally with the
 // last, and a small read is one message.
 type readStream struct {
-	sender  *wire.Sender
-	abort   func() // ends the node's read
-	discard bool   // the caller wants the pages loaded, and no data
+	sender    *wire.Sender
+	abort     func() // ends the node's read
+	discard   bool   // the caller wants the pages loaded, and no data
+	checksums bool   // the caller will store the data
 
 	info      *api.FileInfo // nil until the file is open
 	committed bool          // the info has been sent, so the version can't change any more
+	off       int64         // of the next data to be sent
 	due       int64         // bytes that the node has yet to deliver
 	source    lake.Source   // of the next bytes
 
@@ -43,8 +44,8 @@ type readStream struct {
 }
 
 // begin says which version, and how many of its bytes, will follow.
-func (s *readStream) begin(info *api.FileInfo, length int64) {
-	s.info, s.due = info, length
+func (s *readStream) begin(info *api.FileInfo, off, length int64) {
+	s.info, s.off, s.due = info, off, length
 }
 
 // restart forgets a version of which nothing has been sent.
@@ -57,25 +58,21 @@ func (s *readStream) Serving(source lake.Source) { s.source = source }
 
 func (s *readStream) Waiting() { s.send(nil) }
 
+// WriteFile declines bytes that it would have to read itself, since it could hang with the disk.
+func (s *readStream) WriteFile(_ *os.File, _, n int64) (int64, error) {
+	if !s.discard {
+		return 0, errors.ErrUnsupported
+	}
+	return s.take(n, nil)
+}
+
 func (s *readStream) Write(p []byte) (int, error) {
-	n, err := s.take(int64(len(p)), func(room []byte, done int64) (int, error) {
-		return copy(room, p[done:]), nil
-	})
+	n, err := s.take(int64(len(p)), p)
 	return int(n), err
 }
 
-func (s *readStream) WriteFile(f *os.File, off, n int64) (int64, error) {
-	return s.take(n, func(room []byte, done int64) (int, error) {
-		read, err := f.ReadAt(room, off+done)
-		if errors.Is(err, io.EOF) {
-			err = io.ErrUnexpectedEOF
-		}
-		return read, err
-	})
-}
-
-// take has fill put n bytes into chunks, piece by piece.
-func (s *readStream) take(n int64, fill func(room []byte, done int64) (int, error)) (done int64, err error) {
+// take puts the n bytes of p into chunks, piece by piece, or discards that many.
+func (s *readStream) take(n int64, p []byte) (done int64, err error) {
 	if s.discard {
 		if time.Since(s.lastSent) >= heartbeat {
 			s.lastSent = time.Now()
@@ -83,7 +80,7 @@ func (s *readStream) take(n int64, fill func(room []byte, done int64) (int, erro
 		}
 		return n, s.err
 	}
-	for done < n && err == nil {
+	for done < n {
 		if s.filled > 0 && (s.filled == len(*s.chunk) || s.chunkSource != s.source) {
 			s.send(nil)
 		}
@@ -93,15 +90,13 @@ func (s *readStream) take(n int64, fill func(room []byte, done int64) (int, erro
 		if s.chunk == nil {
 			s.chunk = wire.GetBuffer(int(min(max(s.due, n-done), chunkBytes)))
 		}
-		room := (*s.chunk)[s.filled:]
-		var added int
-		added, err = fill(room[:min(int64(len(room)), n-done)], done)
+		added := copy((*s.chunk)[s.filled:], p[done:])
 		s.chunkSource = s.source
 		s.filled += added
 		s.due -= int64(added)
 		done += int64(added)
 	}
-	return done, err
+	return done, nil
 }
 
 // send sends the data held and the tally, if any. With neither, the message means "waiting".
@@ -110,11 +105,15 @@ func (s *readStream) send(tally *api.Tally) {
 		return
 	}
 	m := &s.message
-	m.Info, m.Source, m.Tally = nil, 0, tally
+	m.Info, m.Source, m.Tally, m.Checksum = nil, 0, tally, nil
 	var data *[]byte
 	if s.filled > 0 {
 		data, m.Source = s.chunk, api.Source(s.chunkSource)
 		*data = (*data)[:s.filled] // the rest is some other read's bytes
+		if s.checksums {
+			m.Checksum = new(wire.Checksum(s.off, *data))
+		}
+		s.off += int64(s.filled)
 		s.chunk, s.filled = nil, 0
 	}
 	if !s.committed && (data != nil || tally != nil) {
