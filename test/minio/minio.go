@@ -35,10 +35,12 @@ type Server struct {
 	Endpoint string
 	// Client has all rights on it.
 	Client *s3.Client
+	// Stop kills it, and returns once it has gone. The end of the test does that too.
+	Stop func()
 }
 
-// Start returns an empty server that is ready for requests.
-func Start(t testing.TB) *Server {
+// Start returns an empty server that is ready for requests. Env holds further settings, as NAME=VALUE.
+func Start(t testing.TB, env ...string) *Server {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -55,6 +57,7 @@ func Start(t testing.TB) *Server {
 		"HOME=" + dir, "MINIO_ROOT_USER=" + AccessKey, "MINIO_ROOT_PASSWORD=" + SecretKey,
 		"MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CI_CD=on",
 	}
+	cmd.Env = append(cmd.Env, env...)
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -63,15 +66,18 @@ func Start(t testing.TB) *Server {
 		defer close(exited)
 		_ = cmd.Wait() // it ends by being killed
 	}()
-	t.Cleanup(func() {
+	stop := func() {
 		_ = cmd.Process.Kill() // fails only if it has exited
 		<-exited
+	}
+	t.Cleanup(func() {
+		stop()
 		if t.Failed() && log.Len() > 0 {
 			t.Logf("MinIO's output:\n%s", &log)
 		}
 	})
 
-	s := &Server{Endpoint: "http://" + address}
+	s := &Server{Endpoint: "http://" + address, Stop: stop}
 	s.Client = NewClient(s.Endpoint, AccessKey, SecretKey)
 	for deadline := time.After(time.Minute); !s.ready(); {
 		select {
