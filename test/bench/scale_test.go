@@ -86,7 +86,7 @@ func (f *fullNode) readListed() {
 // in the kernel's memory, as at a restart of the process but not of the machine.
 func BenchmarkRestart(b *testing.B) {
 	const pagesPerFile = 10
-	files := int(10_000 / *shrink)
+	files := int(4_000 / *shrink)
 	// Each build has three nodes. The second has fewer pages than the first, and the third fewer files too.
 	var nodes []*fullNode
 	var turns []func() []float64
