@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -73,12 +74,16 @@ func TestMountsFollowTheConfigFile(t *testing.T) {
 	}
 }
 
-// sameTagStore is an S3 store in which every key has one content, and every content one ETag.
-func sameTagStore(t *testing.T, content string) (endpoint string) {
-	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+// sameTag is an S3 store in which every key has one content, and every content one ETag.
+func sameTag(content string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("ETag", `"1"`)
 		http.ServeContent(w, r, "", time.Unix(1e9, 0), strings.NewReader(content))
-	}))
+	}
+}
+
+func sameTagStore(t *testing.T, content string) (endpoint string) {
+	store := httptest.NewServer(sameTag(content))
 	t.Cleanup(store.Close)
 	return store.URL
 }
@@ -150,4 +155,37 @@ func TestAKeyReachesOnlyItsOwnBucketsOfAWildcard(t *testing.T) {
 	s.expect(403, "", a.routes(), "GET /v1/stat?path=team-ads2/db/f", "", as...)
 	s.expect(403, "", router, "POST /v1/place", `{"splits":[{"path":"s3://team-pay/db/f"}]}`, as...)
 	s.expect(200, `"mounts":[{"name":"team-ads","uri":"s3://team-ads","scopePattern":""}]`, router, "GET /v1/cluster", "", as...)
+}
+
+func TestAFetchFromTheOldEndpointIsNotKept(t *testing.T) {
+	minio.Setenv(t)
+	s := newSite(t)
+	asked, answer := make(chan struct{}), make(chan struct{})
+	noteAsked := sync.OnceFunc(func() { close(asked) })
+	slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		noteAsked()
+		<-answer
+		sameTag("one")(w, r)
+	}))
+	defer slow.Close()
+	s.configure("b=s3://b?endpoint=" + slow.URL)
+	a := s.configured("a")
+	var reading sync.WaitGroup
+	reading.Go(func() { s.expect(200, "", a.Self().HTTP, "GET /b/f", "") })
+
+	<-asked
+	s.configure("b=s3://b?endpoint="+sameTagStore(t, "two"), "lake="+s.dir)
+	s.await(200, `"name":"lake"`, a.routes(), "GET /v1/status", "")
+	close(answer)
+	reading.Wait()
+	s.expect(200, "two", a.Self().HTTP, "GET /b/f", "")
+}
+
+func TestWebHDFSServesABucketOfAWildcard(t *testing.T) {
+	minio.Setenv(t)
+	s := newSite(t)
+	s.configure("*=s3://*?endpoint=" + sameTagStore(t, "one"))
+	address := s.configured("a", "--webhdfs", "127.0.0.1:0", "--webhdfs-mount", "ads").Self().WebHDFS
+	s.expect(200, `"length":3`, address, "GET /webhdfs/v1/ads/f?op=GETFILESTATUS", "")
+	s.expect(403, "", address, "GET /webhdfs/v1/pay/f?op=GETFILESTATUS", "")
 }

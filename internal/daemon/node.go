@@ -148,7 +148,7 @@ func (c *cacheNode) openCache(ctx context.Context) error {
 	}
 	c.closers = append(c.closers, c.node.Close)
 	c.tasks = append(c.tasks, c.node.Run)
-	return c.node.SetMounts(mounts, config.Origins)
+	return nil
 }
 
 func (c *cacheNode) addServices() {
