@@ -6,10 +6,12 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/lakecache/lakecache/pagestore/internal/pagefile"
 )
@@ -132,34 +134,53 @@ func (s *Store) eachFolder(d *disk, shard byte, dir string, visit func(id [16]by
 // scanObject adds to found what d has of it.
 func (s *Store) scanObject(d *disk, found *foundObject) error {
 	dir := found.id.folder()
-	entries, err := d.list(dir)
-	if entries != nil && len(entries) == 0 {
+	var folder *os.File
+	var names []string
+	err := d.do(opList, func() (err error) {
+		if folder, err = os.OpenFile(d.dir+"/"+dir, os.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
+			names, err = folder.Readdirnames(0)
+		}
+		return err
+	})
+	if folder != nil {
+		defer folder.Close()
+	}
+	switch {
+	case isMisplaced(err):
+		return nil
+	case err != nil:
+		return err
+	case len(names) == 0:
 		d.prune(found.id.File[0], dir)
 	}
-	for _, entry := range entries {
-		key, suffix, ok := parseKey(found.id, entry.Name())
-		if !ok || strings.HasSuffix(suffix, tempSuffix) {
-			found.junk = append(found.junk, junk{d, dir + "/" + entry.Name()})
-			continue
-		}
-		var info fs.FileInfo
-		if err := d.do(opList, func() (err error) { info, err = entry.Info(); return err }); isMisplaced(err) {
-			continue
-		} else if err != nil {
+	slices.Sort(names) // which is near the order of their inodes
+	found.pages = slices.Grow(found.pages, len(names))
+	for _, name := range names {
+		if err := s.scanFile(d, found, directory(folder.Fd()), name); err != nil && !isMisplaced(err) {
 			return err
 		}
-		shape, ok := pagefile.ParseShape(suffix, info.Size())
-		if !ok || shape.Length > s.maxLength(key.Kind) || !info.Mode().IsRegular() {
-			found.junk = append(found.junk, junk{d, dir + "/" + entry.Name()})
-			if !pagefile.Unfinished(suffix, info.Size()) {
-				found.damaged++
-			}
-			continue
-		}
-		found.pages = append(found.pages, foundPage{key.Index, shape, key.Kind, d.number})
-		found.newest = max(found.newest, info.ModTime().UnixNano())
 	}
-	return err
+	return nil
+}
+
+func (s *Store) scanFile(d *disk, found *foundObject, dir directory, name string) error {
+	if key, suffix, ok := parseKey(found.id, name); ok && !strings.HasSuffix(suffix, tempSuffix) {
+		var st unix.Stat_t
+		if err := d.do(opList, func() error { return dir.stat(name, &st) }); err != nil {
+			return err
+		}
+		shape, ok := pagefile.ParseShape(suffix, st.Size)
+		if ok && shape.Length <= s.maxLength(key.Kind) && st.Mode&unix.S_IFMT == unix.S_IFREG {
+			found.pages = append(found.pages, foundPage{key.Index, shape, key.Kind, d.number})
+			found.newest = max(found.newest, st.Mtim.Nano())
+			return nil
+		}
+		if !pagefile.Unfinished(suffix, st.Size) {
+			found.damaged++
+		}
+	}
+	found.junk = append(found.junk, junk{d, found.id.folder() + "/" + name})
+	return nil
 }
 
 // list returns nil for a folder that isn't there, and an empty slice for an empty one.

@@ -48,6 +48,11 @@ func (d directory) open(name string, flags int) (int, error) {
 	})
 }
 
+func (d directory) stat(name string, st *unix.Stat_t) error {
+	_, err := uninterrupted(func() (int, error) { return 0, unix.Fstatat(int(d), name, st, unix.AT_SYMLINK_NOFOLLOW) })
+	return err
+}
+
 func (d directory) rename(from, to string) error {
 	_, err := uninterrupted(func() (int, error) { return 0, unix.Renameat(int(d), from, int(d), to) })
 	return err

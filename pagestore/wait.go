@@ -74,15 +74,15 @@ type aborter interface{ Abort() }
 // but may leave it while a slow client reads, and then the sink waits for the disk. From outside
 // that looks just like the slow client, so the watch tells them apart by reading the bytes too.
 type sendWatch struct {
-	timer *time.Timer
-
-	mu   sync.Mutex
-	send send // zero between sends
-	last uint64
+	mu    sync.Mutex
+	timer *time.Timer // runs look; it is left running between sends, which then cost no timer
+	armed bool
+	send  send   // zero between sends
+	sends uint64 // how many it has had
+	seen  uint64 // sends, at the last look
 }
 
 type send struct {
-	number uint64
 	f      *pageFile
 	dst    lake.Sink
 	off, n int64
@@ -95,31 +95,41 @@ func (s *Store) watchSend(job send) *sendWatch {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.last++
-	job.number = w.last
 	w.send = job
-	if w.timer == nil {
-		w.timer = time.AfterFunc(s.sendPatience(), w.look)
-	} else {
-		w.timer.Reset(s.sendPatience())
+	w.sends++
+	if !w.armed {
+		w.arm()
 	}
 	return w
 }
 
-func (s *Store) sendPatience() time.Duration { return s.cfg.DiskTimeout / 2 }
-
 func (s *Store) endSend(w *sendWatch) {
 	w.mu.Lock()
 	w.send = send{}
-	w.timer.Stop()
 	w.mu.Unlock()
 	s.sendWatches.Put(w)
 }
 
+// arm needs mu, and a send.
+func (w *sendWatch) arm() {
+	period := w.send.f.s.cfg.DiskTimeout / watchTicks
+	if w.armed = true; w.timer == nil {
+		w.timer = time.AfterFunc(period, w.look)
+	} else {
+		w.timer.Reset(period)
+	}
+}
+
+// look checks the bytes of a send that was under way at the last look too.
 func (w *sendWatch) look() {
 	w.mu.Lock()
-	job := w.send
-	if job.f == nil {
+	w.armed = false
+	job, number, lasting := w.send, w.sends, w.seen == w.sends
+	w.seen = w.sends
+	if job.f == nil || !lasting {
+		if job.f != nil {
+			w.arm()
+		}
 		w.mu.Unlock()
 		return
 	}
@@ -130,11 +140,12 @@ func (w *sendWatch) look() {
 	err := job.f.check(job.off, job.n)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.send.number != job.number {
+	if w.sends != number || w.send.f == nil {
 		return
 	}
 	if err == nil {
-		w.timer.Reset(job.f.s.sendPatience())
+		w.seen = 0 // so a slow client costs a check only at every other look
+		w.arm()
 	} else if dst, ok := job.dst.(aborter); ok {
 		dst.Abort() // also after damage, since the sink is sending those very bytes
 	}
