@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"sync"
+	"time"
 
 	"github.com/lakecache/lakecache/lake"
 )
@@ -14,6 +15,8 @@ import (
 const (
 	// Up to smallBytes, a copy through memory costs less than sendfile.
 	smallBytes = 16 << 10
+	// A page that was in memory this recently is taken to be there still.
+	residentFor = time.Second
 	// plainBytes is read at a time from chunks that have been verified.
 	plainBytes = 64 << 10
 	// verifyBytes is read and checked at a time, and is the most heap that a stalled reader holds.
@@ -235,11 +238,18 @@ func (f *pageFile) inMemory(off int64) bool {
 	if medium := f.disk.medium(); medium != local {
 		return medium == inMemory
 	}
+	now := f.s.now()
+	if int64(now) < f.residentUntil.Load() {
+		return true
+	}
 	buf := plainBuffers.Get().(*[plainBytes]byte)
 	defer plainBuffers.Put(buf)
 	err := f.readFromMemory(buf[:1], off)
 	if errors.Is(err, errWouldWait) && !errors.Is(err, errNotInMemory) {
 		err = f.await(opRead, func() error { return readAt(f.fd, make([]byte, 1), off) })
+	}
+	if err == nil {
+		f.residentUntil.Store(int64(now + residentFor))
 	}
 	return err == nil
 }

@@ -34,8 +34,9 @@ type pageFile struct {
 	trailer  pagefile.Trailer
 	verified []atomic.Uint64 // a bit for each checksum; they hold for as long as the stamp does
 
-	used atomic.Bool // it has had a small read
-	cold atomic.Bool // it was not in memory when opened, and has had no large read since
+	residentUntil atomic.Int64 // by Store.now
+	used          atomic.Bool  // it has had a small read
+	cold          atomic.Bool  // it was not in memory when opened, and has had no large read since
 
 	refs     atomic.Int32
 	fileOnce sync.Once

@@ -113,6 +113,7 @@ func (s *site) trustAt(n sickNode) {
 
 // forget takes every page out of the kernel's memory, but for as many bytes at its end.
 func (n sickNode) forget(t *testing.T, keptBytes int64) {
+	time.Sleep(time.Second) // for which the node takes a page that it has sent to be in memory
 	for _, name := range sandbox.PageFiles(n.dir) {
 		f, err := os.Open(name)
 		check(t, err)
