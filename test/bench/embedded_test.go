@@ -152,7 +152,14 @@ func BenchmarkEmbeddedFill(b *testing.B) {
 			return []float64{megabytesPerSecond(o.fileBytes, took), float64((cpuTime(b, pid) - cpu).Microseconds()) / float64(o.fileBytes>>20)}
 		}
 	}
-	ours := turn(os.Getpid(), func() { ourFiles++; check(b, fillFile(b, n, madeKey(ourFiles))) })
+	ours := turn(os.Getpid(), func() {
+		ourFiles++
+		check(b, fillFile(b, n, madeKey(ourFiles)))
+		// Status waits for the pages to be written, as Alluxio's put does.
+		if pages, want := n.Status().Pages, int64(ourFiles)*o.fileBytes>>20; pages != want {
+			b.Fatalf("%d of %d pages were kept", pages, want)
+		}
+	})
 	theirs := turn(peer.pid, func() { theirFiles++; peer.do("fill", theirFiles) })
 	for range 4 { // for the JIT compiler
 		ours()
@@ -162,8 +169,8 @@ func BenchmarkEmbeddedFill(b *testing.B) {
 
 	embeddedReads(b, n, madeKey(ourFiles), o.content(madeKey(ourFiles)), 64<<10)()
 	peer.do("read", theirFiles, 64<<10, roundTime.Nanoseconds())
-	if want := int64(ourFiles) * o.fileBytes; o.sentBytes.Load() != want || n.Status().Pages != want>>20 {
-		b.Error("some pages weren't kept")
+	if o.sentBytes.Load() != int64(ourFiles)*o.fileBytes {
+		b.Error("some pages were fetched twice")
 	}
 	t := newTable(b, fmt.Sprintf("One caller fills an embedded cache with %v from memory: MB/s, and CPU per page in µs", lake.Size(o.fileBytes)),
 		"lakecache", "Alluxio", "times as fast", "lakecache CPU", "Alluxio CPU")
