@@ -33,7 +33,7 @@ func (r *read) receive(end int64, reason lake.Source) error {
 	file := r.fillFile(reason)
 	wanted := fill.Read{Span: fill.Span{Off: r.pos, End: end}, Durable: r.request.Purpose == lake.Upkeep, Aside: r.aside}
 	if file.Keep && r.isDemand() && end == r.end {
-		wanted.PrefetchTo = r.node.ownedUntil(r.version.Path, end-1, min(end+fill.MaxLeadBytes, r.Info().Length))
+		wanted.PrefetchTo = r.node.ownedUntil(r.version.Path, end-1, r.Info().Length)
 	}
 	reader := r.node.filler.Open(file, wanted)
 	defer func() {

@@ -43,23 +43,29 @@ type Fetch struct {
 	started    bool    // it has its memory
 	early      bool    // it has bytes that are for a read yet to come
 	prefetches bool    // it has bytes that no read may ever want
+	deposit    int64   // credit that comes back if the stream is read to its end
 	driver     *Reader // the last to claim a piece of a stream
 }
 
 // start begins a fetch of s. If the file streams, the request goes on to end.
 func (v *version) start(file *File, s Span, end int64) *Fetch {
-	x := &Fetch{v: v, file: *file, start: s.Off, next: s.Off, end: end, grown: make(chan struct{}, 1)}
+	x := &Fetch{v: v, file: *file, start: s.Off, next: s.Off, grown: make(chan struct{}, 1)}
 	x.ctx, x.cancel = context.WithCancel(context.Background())
 	if file.Keep {
 		x.writer = file.Store.Begin()
 	}
 	x.add(x.cut(s.End))
-	if x.next < x.end {
-		v.streams = append(v.streams, x)
-	}
+	x.open(end)
 	v.users.Add(1)
 	v.cfg.Go(x.run)
 	return x
+}
+
+// open sets where the request ends, before it is made.
+func (x *Fetch) open(end int64) {
+	if x.end = end; x.next < end {
+		x.v.streams = append(x.v.streams, x)
+	}
 }
 
 // cut returns pieces for the bytes between the last piece and end.
@@ -81,7 +87,7 @@ func (x *Fetch) add(pieces []*piece) {
 // what is left of the gap.
 func (v *version) extend(file *File, gap Span) Span {
 	i := slices.IndexFunc(v.streams, func(x *Fetch) bool {
-		return x.file.Keep == file.Keep && x.next <= gap.Off && gap.Off < min(x.end, x.next+v.cfg.PageBytes) &&
+		return x.started && x.file.Keep == file.Keep && x.next <= gap.Off && gap.Off < min(x.end, x.next+v.cfg.PageBytes) &&
 			(x.next == gap.Off || len(v.overlapping(Span{x.next, gap.Off})) == 0)
 	})
 	if i < 0 {
@@ -97,6 +103,7 @@ func (v *version) extend(file *File, gap Span) Span {
 	v.memory.allocate(pieces)
 	x.add(pieces)
 	if x.signal(); x.next == x.end {
+		v.credit.bytes.Add(x.deposit)
 		x.close()
 	}
 	return Span{x.next, gap.End}

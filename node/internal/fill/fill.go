@@ -6,7 +6,7 @@
 //   - A piece is the part of a fetch that lies in one page. Readers get its bytes as they arrive. It is
 //     then written to the [Store], and is served from memory until that is done.
 //
-// All pieces together stay within one budget. Half of it at most waits for slow clients, so they
+// All pieces together stay within one budget. A quarter of it at most waits for slow clients, so they
 // can't hold up a fetch.
 package fill
 

@@ -32,8 +32,10 @@ type memory struct {
 	pools     [bits.UintSize]sync.Pool
 }
 
+// newMemory lets a quarter of the budget wait for clients. That leaves half of it within any share, which
+// is the most that one fetch reserves: a window and a lead of an eighth each, rounded up.
 func newMemory(maxBytes int64) *memory {
-	return &memory{maxBytes: maxBytes, budget: semaphore.NewWeighted(maxBytes), spare: semaphore.NewWeighted(maxBytes / 2)}
+	return &memory{maxBytes: maxBytes, budget: semaphore.NewWeighted(maxBytes), spare: semaphore.NewWeighted(maxBytes / 4)}
 }
 
 func sizeClass(p *piece) int { return bits.Len64(uint64(p.Len() - 1)) }

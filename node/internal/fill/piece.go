@@ -90,6 +90,9 @@ func (v *version) awaitUnlocked(ctx context.Context, done <-chan struct{}, watch
 
 // overlapping returns the pieces that have bytes in s. The slice is v's own.
 func (v *version) overlapping(s Span) []*piece {
+	if s.Len() <= 0 {
+		return nil
+	}
 	rest := v.pieces[sort.Search(len(v.pieces), func(i int) bool { return v.pieces[i].End > s.Off }):]
 	return rest[:sort.Search(len(rest), func(i int) bool { return rest[i].Off >= s.End })]
 }
@@ -143,6 +146,14 @@ func (v *version) missing(store Store, s Span) (gaps []Span) {
 		off, bridgeable = end, true
 	}
 	return gaps
+}
+
+// missingUntil returns how far a gap goes on beyond its end, up to limit.
+func (v *version) missingUntil(store Store, gap Span, limit int64) int64 {
+	if gaps := v.missing(store, Span{gap.Off, limit}); len(gaps) > 0 && gaps[0].Off < gap.End {
+		return max(gaps[0].End, gap.End)
+	}
+	return gap.End // which another writer has just stored
 }
 
 // tidy frees what a piece no longer needs. Call it after any change that may leave it less wanted.

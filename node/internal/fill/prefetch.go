@@ -12,15 +12,20 @@ const (
 	// stretch that ends with the latest. Engines merge the columns that lie together into one read, so
 	// those of a narrow query don't add up to that.
 	denseReads = 4
-	// MaxLeadBytes bounds how far ahead that goes. Below it, the lead is what those reads asked for.
-	MaxLeadBytes = 32 << 20
+	// The lead is half of what those reads asked for, up to maxLeadPages. A stream needs only
+	// streamLeadPages, since it goes on with no new request.
+	maxLeadPages    = 32
+	streamLeadPages = 4
 	// maxRuns bounds what is remembered of one version's reads.
 	maxRuns = 256
 
-	// Prefetching spends credit, which a read of those bytes gives back. A node starts with startPages of
-	// it, and earns one byte for every wasteDivisor that reads ask for. That bounds the waste.
-	startPages   = 8
+	// Prefetching spends credit, which bounds the waste. A node starts with startPages of it, and earns
+	// a byte for every wasteDivisor that reads ask for. A read of prefetched bytes gives theirs back, with
+	// enough to pay for the quarter that a dense reader skips.
+	startPages   = 16
 	wasteDivisor = 16
+	// depositPages of credit stand for what the origin has sent in vain if a stream is dropped.
+	depositPages = 2
 )
 
 // A pattern is the bytes that have been asked of a version, as runs in order.
@@ -73,7 +78,7 @@ type credit struct {
 }
 
 func (c *credit) start(cfg Config) {
-	c.maxBytes = cfg.MemoryBytes / 2
+	c.maxBytes = min(2*maxLeadPages*cfg.PageBytes, cfg.MemoryBytes/2)
 	c.bytes.Store(min(startPages*cfg.PageBytes, c.maxBytes))
 }
 
@@ -84,7 +89,7 @@ func (c *credit) earn(bytes int64) {
 }
 
 // prefetch notes the read, and fetches what follows it if the reader seems to be taking most of the
-// file. If the read has just started a fetch of its own last bytes, that one goes on for longer.
+// file. own is the fetch that the read has just started, if any.
 func (r *Reader) prefetch(own *Fetch) {
 	v, limit := r.v, r.read.PrefetchTo
 	if r.read.PrefetchTo = 0; limit == 0 || !r.file.Keep {
@@ -92,57 +97,83 @@ func (r *Reader) prefetch(own *Fetch) {
 	}
 	index, newBytes := v.pattern.add(r.read.Span)
 	v.credit.earn(newBytes / wasteDivisor)
-	if newBytes == 0 || !v.memory.isPlentiful() {
+	dense := v.pattern.dense(index)
+	if newBytes == 0 || dense == 0 || !v.memory.isPlentiful() {
 		return
 	}
-	lead := min(v.pattern.dense(index), MaxLeadBytes, v.cfg.MemoryBytes/8)
-	from := v.Round(v.pattern[index].Span, r.file.Length).End
-	for _, gap := range v.missing(r.file.Store, Span{from, min(v.roundDown(from+lead, lead), limit)}) {
-		for gap.Len() > 0 {
-			next := Span{gap.Off, gap.Off + min(gap.Len(), max(requestBytes, r.read.Len()), v.credit.bytes.Load())}
-			if next.End < gap.End {
-				next.End = v.roundDown(next.End, next.Len())
-			}
-			switch {
-			case next.Len() <= 0:
-				return
-			case own != nil && r.file.Streams && own.end == next.Off:
-				own.add(own.cut(next.End))
-				own.end = next.End
-				own.lend(next)
-			case next.Len() >= max(r.read.Len(), min(lead, v.credit.maxBytes, requestBytes)/4) || next.End == limit:
-				v.start(&r.file, next, next.End).lend(next)
-			default: // too small to be worth a request
-				return
-			}
-			gap.Off, own = next.End, nil
+	lead, unit := r.lead(dense), v.cfg.ChunkBytes
+	if lead >= 2*v.cfg.PageBytes {
+		unit = v.cfg.PageBytes // so that pages are written whole
+	}
+	ahead := Span{Off: v.Round(v.pattern[index].Span, r.file.Length).End}
+	ahead.End = min((ahead.Off+lead)&^(unit-1), limit)
+	for _, gap := range v.missing(r.file.Store, ahead) {
+		switch gap.End = min(gap.End, (gap.Off+v.credit.bytes.Load())&^(unit-1)); {
+		case gap.Len() <= 0:
+		case r.file.Streams:
+			r.prefetchByStream(gap, own, limit)
+		case gap.Len() >= max(min(lead/2, startPages/2*v.cfg.PageBytes), r.read.Len()) || gap.End == limit: // less isn't worth a request
+			r.prefetchByRequests(gap)
 		}
 	}
 }
 
-// roundDown returns the start of off's page, or of its chunk if a step of that length is small.
-func (v *version) roundDown(off, step int64) int64 {
-	if step >= 2*v.cfg.PageBytes {
-		return off &^ (v.cfg.PageBytes - 1)
+// lead returns how far ahead to be of a reader that has asked for so many bytes densely.
+func (r *Reader) lead(denseBytes int64) int64 {
+	cfg, pages := &r.v.cfg, int64(maxLeadPages)
+	if r.file.Streams {
+		pages = streamLeadPages
 	}
-	return off &^ (v.cfg.ChunkBytes - 1)
+	return min(max(min(denseBytes/2, pages*cfg.PageBytes), r.read.Len()), cfg.MemoryBytes/8)
 }
 
-// lend marks a fetch's pieces in s as prefetched, and takes the credit for them.
-func (x *Fetch) lend(s Span) {
-	x.early, x.prefetches = true, true
-	for _, p := range x.v.overlapping(s) {
-		p.prefetched, p.unread = true, x.v.slots(p, s)
-		x.v.credit.bytes.Add(-x.v.slotsBytes(p.unread))
+// prefetchByStream has a stream take a gap: one that is open, the read's own, or a new one. Its request
+// reaches as far as bytes are missing, so the reads that follow make none.
+func (r *Reader) prefetchByStream(gap Span, own *Fetch, limit int64) {
+	v, deposit := r.v, depositPages*r.v.cfg.PageBytes
+	rest := v.extend(&r.file, gap)
+	v.lend(Span{gap.Off, rest.Off})
+	if rest.Len() == 0 || v.credit.bytes.Load() < deposit {
+		return
 	}
-	x.unpaid = slices.DeleteFunc(x.unpaid, func(p *piece) bool { return p.prefetched })
+	x, end := own, v.missingUntil(r.file.Store, rest, limit)
+	if x != nil && x.end == rest.Off {
+		x.add(x.cut(rest.End))
+		x.open(end)
+	} else {
+		x = v.start(&r.file, rest, end)
+	}
+	if v.lend(rest); x.next < x.end {
+		x.deposit = deposit
+		v.credit.bytes.Add(-deposit)
+	}
+}
+
+func (r *Reader) prefetchByRequests(gap Span) {
+	v := r.v
+	for off := gap.Off; off < gap.End; {
+		next := Span{off, min(v.Round(Span{End: off + max(requestBytes, r.read.Len())}, r.file.Length).End, gap.End)}
+		v.start(&r.file, next, next.End)
+		v.lend(next)
+		off = next.End
+	}
+}
+
+// lend marks the new pieces in s as prefetched, and takes the credit for them.
+func (v *version) lend(s Span) {
+	for _, p := range v.overlapping(s) {
+		x := p.fetch
+		p.unread, p.prefetched, x.early, x.prefetches = v.slots(p, s), true, true, true
+		x.unpaid = slices.DeleteFunc(x.unpaid, func(other *piece) bool { return other == p })
+		v.credit.bytes.Add(-v.slotsBytes(p.unread))
+	}
 }
 
 // markRead notes a read of some of p, and reports whether it was the first.
 func (v *version) markRead(p *piece, s Span) (first bool) {
 	slots := p.unread & v.slots(p, s)
 	if p.unread &^= slots; p.prefetched {
-		v.credit.bytes.Add(v.slotsBytes(slots))
+		v.credit.earn(v.slotsBytes(slots) * 4 / 3)
 	}
 	return slots != 0
 }

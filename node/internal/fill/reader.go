@@ -78,9 +78,9 @@ func (f *Filler) Open(file File, read Read) *Reader {
 	return &Reader{v: f.use(file.Object), file: file, read: read, pos: read.Off, claimed: read.Off, window: f.window(requestBytes)}
 }
 
-// window returns n, or less if the pieces of so many bytes might not fit in half of the memory.
+// window returns n in whole chunks, up to an eighth of the memory.
 func (f *Filler) window(n int64) int64 {
-	return max(min(n, f.cfg.MemoryBytes/4)&^(f.cfg.ChunkBytes-1), f.cfg.ChunkBytes)
+	return max(min(n, f.cfg.MemoryBytes/8)&^(f.cfg.ChunkBytes-1), f.cfg.ChunkBytes)
 }
 
 // Next returns the bytes from pos on, which is at or before the end of the last part. The watcher may be nil.
@@ -121,7 +121,8 @@ func (r *Reader) advance(pos int64) {
 		p.pins--
 		r.v.tidy(p)
 	}
-	for r.pos = pos; len(r.claims) > 0 && r.claims[0].End <= pos; r.claims = r.claims[1:] {
+	r.pos, r.claimed = pos, max(r.claimed, pos) // a piece may reach beyond what was claimed
+	for ; len(r.claims) > 0 && r.claims[0].End <= pos; r.claims = r.claims[1:] {
 		r.unclaim(r.claims[0].piece)
 	}
 }
@@ -155,9 +156,9 @@ func (r *Reader) claim() {
 		}
 		end := gap.End
 		if r.file.Streams && i == len(gaps)-1 && due.End < r.read.End {
-			end = v.missing(r.file.Store, v.toFetch(&r.file, Span{gap.Off, r.read.End}))[0].End
+			end = v.missingUntil(r.file.Store, gap, v.toFetch(&r.file, r.read.Span).End)
 		}
-		last = v.start(&r.file, gap, max(end, gap.End))
+		last = v.start(&r.file, gap, end)
 	}
 	for _, p := range v.overlapping(due) {
 		if len(r.claims) == 0 || r.claims[len(r.claims)-1].piece != p {
@@ -291,7 +292,7 @@ func (r *Reader) Close() (cost Cost) {
 	r.v.mu.Lock()
 	defer r.v.mu.Unlock()
 	r.restart()
-	if r.stream != nil && r.stream.driver == r {
+	if r.stream != nil && r.stream.driver == r && !r.stream.prefetches {
 		r.stream.close()
 	}
 	for _, p := range r.paying {
