@@ -15,6 +15,7 @@ const queryTimeout = 5 * time.Minute
 
 // A Result is a finished statement.
 type Result struct {
+	ID string
 	// Rows hold what encoding/json makes of the values, with numbers as [json.Number].
 	Rows    [][]any
 	Elapsed time.Duration
@@ -22,9 +23,9 @@ type Result struct {
 
 // A page is one answer of the statement protocol.
 type page struct {
-	NextURI string
-	Data    [][]any
-	Error   *struct {
+	ID, NextURI string
+	Data        [][]any
+	Error       *struct {
 		ErrorName   string
 		FailureInfo *failure
 	}
@@ -59,7 +60,7 @@ func (s *Server) Try(ctx context.Context, sql string, session ...string) (result
 	began := time.Now()
 	p, err := s.fetch(ctx, http.MethodPost, s.URL+"/v1/statement", sql, session)
 	for ; err == nil; p, err = s.fetch(ctx, http.MethodGet, p.NextURI, "", nil) {
-		result.Rows, result.Elapsed = append(result.Rows, p.Data...), time.Since(began)
+		result.ID, result.Rows, result.Elapsed = p.ID, append(result.Rows, p.Data...), time.Since(began)
 		if p.Error != nil {
 			return result, fmt.Errorf("%s:%s", p.Error.ErrorName, p.Error.FailureInfo)
 		}
@@ -70,10 +71,21 @@ func (s *Server) Try(ctx context.Context, sql string, session ...string) (result
 	return result, err
 }
 
+// Info decodes the coordinator's report on a query.
+func (s *Server) Info(t testing.TB, id string, report any) {
+	t.Helper()
+	check(t, s.call(t.Context(), http.MethodGet, s.URL+"/v1/query/"+id, "", nil, report))
+}
+
 func (s *Server) fetch(ctx context.Context, method, url, body string, session []string) (p page, err error) {
+	err = s.call(ctx, method, url, body, session, &p)
+	return p, err
+}
+
+func (s *Server) call(ctx context.Context, method, url, body string, session []string, answer any) error {
 	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
 	if err != nil {
-		return p, err
+		return err
 	}
 	request.Header.Set(s.product.headerPrefix+"User", "test")
 	for _, property := range session {
@@ -81,15 +93,14 @@ func (s *Server) fetch(ctx context.Context, method, url, body string, session []
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return p, err
+		return err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		text, _ := io.ReadAll(response.Body) // the status is the error either way
-		return p, fmt.Errorf("%s: %.500s", response.Status, text)
+		return fmt.Errorf("%s: %.500s", response.Status, text)
 	}
 	decoder := json.NewDecoder(response.Body)
 	decoder.UseNumber()
-	err = decoder.Decode(&p)
-	return p, err
+	return decoder.Decode(answer)
 }

@@ -36,11 +36,13 @@ type Options struct {
 
 // A Catalog has a file metastore, which it shares with the cluster's other catalogs of its connector.
 type Catalog struct {
-	// Connector is "hive" or "iceberg".
+	// Connector is "hive", "iceberg" or, in Trino, "delta_lake".
 	Connector string
 	// Setup gives the catalog the settings that the docs do. Its S3 may as well be an origin's
 	// address, and without WebHDFS, hdfs:// goes straight to the namenode.
 	Setup engineconfig.Setup
+	// Plugin makes it a catalog of lakecache's plug-in, and Setup then leads to the origin.
+	Plugin *engineconfig.Plugin
 	// AlluxioDir turns on Presto's own Alluxio cache, in that folder. It needs Trino installed too.
 	AlluxioDir string
 	// Properties are further lines.
@@ -49,12 +51,13 @@ type Catalog struct {
 
 // A Server is a running JVM, which is killed when the test ends.
 type Server struct {
-	URL string
+	URL, ID string
 	// Metastore is the folder that holds each connector's file metastore.
 	Metastore string
 
 	product *product
 	dir     string
+	process *os.Process
 	exited  chan struct{}
 }
 
@@ -64,7 +67,7 @@ func Start(t testing.TB, opts Options) *Server {
 	return start(t, &trino434, opts)
 }
 
-// StartPresto is [Start] for Presto, which has only the "hive" connector. Presto opens ports on all
+// StartPresto is [Start] for Presto, which opens ports on all
 // addresses, so the caller must be in a network namespace of its own.
 func StartPresto(t testing.TB, opts Options) *Server {
 	t.Helper()
@@ -82,15 +85,15 @@ func start(t testing.TB, p *product, opts Options) *Server {
 	coordinator := cmp.Or(opts.Coordinator, s)
 	s.Metastore = coordinator.Metastore
 
-	id := fmt.Sprintf("%s-%d", strings.ReplaceAll(opts.Host, ".", "-"), l.Addr().(*net.TCPAddr).Port)
-	config := fmt.Sprintf("node.environment=test\nnode.id=%s\nnode.bind-ip=%s\nnode.internal-address=%[2]s\n", id, opts.Host) +
+	s.ID = fmt.Sprintf("%s-%d", strings.ReplaceAll(opts.Host, ".", "-"), l.Addr().(*net.TCPAddr).Port)
+	config := fmt.Sprintf("node.environment=test\nnode.id=%s\nnode.bind-ip=%s\nnode.internal-address=%[2]s\n", s.ID, opts.Host) +
 		fmt.Sprintf("http-server.http.port=%d\nhttp-server.log.enabled=false\n", l.Addr().(*net.TCPAddr).Port) +
 		fmt.Sprintf("coordinator=%t\ndiscovery.uri=%s\n", s == coordinator, coordinator.URL) + p.config
 	s.write(t, "etc/config.properties", config)
 	s.run(t, slices.Concat(s.addCatalogs(t, opts.Catalogs), opts.JVM))
 
 	began := time.Now()
-	for ; !s.started() || !coordinator.has(t, id); time.Sleep(250 * time.Millisecond) {
+	for ; !s.started() || !coordinator.has(t, s.ID); time.Sleep(250 * time.Millisecond) {
 		select {
 		case <-s.exited:
 			t.Fatalf("%s exited", p.name)
@@ -113,7 +116,7 @@ func (s *Server) addCatalogs(t testing.TB, catalogs map[string]Catalog) (jvm []s
 		plugins[connector.plugin], webHDFS = true, webHDFS || c.Setup.WebHDFS != ""
 		metastore := filepath.Join(s.Metastore, c.Connector)
 		check(t, os.MkdirAll(metastore, 0o755))
-		properties := connector.properties + "hive.metastore.catalog.dir=file://" + metastore + "\n"
+		properties := s.connectorLines(t, c) + connector.properties + "hive.metastore.catalog.dir=file://" + metastore + "\n"
 		if c.AlluxioDir != "" {
 			properties, alluxio = properties+alluxioProperties(c.AlluxioDir), true
 		}
@@ -125,9 +128,13 @@ func (s *Server) addCatalogs(t testing.TB, catalogs map[string]Catalog) (jvm []s
 			files, err = engineconfig.Files(s.product.name, c.Setup)
 			check(t, err)
 		}
+		settingsFile := c.Connector + ".properties"
+		if !slices.ContainsFunc(files, func(f engineconfig.File) bool { return f.Name == settingsFile }) {
+			settingsFile = "hive.properties" // whose S3 settings suit every connector
+		}
 		for _, f := range files {
 			switch f.Name {
-			case c.Connector + ".properties":
+			case settingsFile:
 				properties += f.Text
 			case "jvm.config":
 				jvm = append(jvm, strings.Fields(f.Text)...)
@@ -144,6 +151,19 @@ func (s *Server) addCatalogs(t testing.TB, catalogs map[string]Catalog) (jvm []s
 		s.upgradeAlluxio(t)
 	}
 	return jvm
+}
+
+// connectorLines names a catalog's connector, and installs lakecache's plug-in if the catalog has it.
+func (s *Server) connectorLines(t testing.TB, c Catalog) string {
+	connector := s.product.connectors[c.Connector]
+	if c.Plugin == nil {
+		return "connector.name=" + connector.name + "\n"
+	}
+	jar, err := os.ReadFile(PluginJar(t, s.product.name))
+	check(t, err)
+	s.write(t, filepath.Join("plugin", connector.plugin, "lakecache-"+s.product.name+".jar"), string(jar))
+	files := engineconfig.PluginFiles(s.product.name, *c.Plugin)
+	return files[slices.IndexFunc(files, func(f engineconfig.File) bool { return f.Name == c.Connector+".properties" })].Text
 }
 
 // addPlugin links a plugin's jars one by one, so that more can be put beside them.
@@ -188,25 +208,32 @@ func (s *Server) run(t testing.TB, jvm []string) {
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir, "LC_ALL=C.UTF-8", "AWS_EC2_METADATA_DISABLED=true"}
 	check(t, cmd.Start())
+	s.process = cmd.Process
 	go func() {
 		defer close(s.exited)
 		_ = cmd.Wait() // it ends by being killed, or its log says why
 	}()
 	t.Cleanup(func() {
-		_ = cmd.Process.Kill() // fails only if it has exited
-		<-s.exited
-		if text := s.log(); t.Failed() {
+		s.Kill()
+		if text := s.Log(); t.Failed() {
 			t.Logf("the end of %s's log:\n%s", s.product.name, text[max(len(text)-4000, 0):])
 		}
 	})
 }
 
-func (s *Server) log() string {
+// Kill is kill -9, and returns once the JVM has gone.
+func (s *Server) Kill() {
+	_ = s.process.Kill() // fails only if it has exited
+	<-s.exited
+}
+
+// Log returns all that the server has printed.
+func (s *Server) Log() string {
 	text, _ := os.ReadFile(filepath.Join(s.dir, "server.log")) // an unreadable log is an empty one
 	return string(text)
 }
 
-func (s *Server) started() bool { return strings.Contains(s.log(), "SERVER STARTED") }
+func (s *Server) started() bool { return strings.Contains(s.Log(), "SERVER STARTED") }
 
 // has reports whether a coordinator can run a query, and counts a server among its workers.
 func (s *Server) has(t testing.TB, id string) bool {
