@@ -18,13 +18,14 @@ import (
 )
 
 type distCommand struct {
-	Arch []string `default:"amd64,arm64" enum:"amd64,arm64" help:"Any of ${enum}."`
+	Arch    []string `default:"amd64,arm64" enum:"amd64,arm64" help:"Any of ${enum}."`
+	Plugins string   `default:"dist" help:"Folder in which make plugins has left the engine plug-ins."`
 }
 
 // contents are the parts that an archive and a Debian package each lay out in their own way.
 type contents struct {
-	arch                            string
-	binaries, units, config, manual oci.Files
+	arch                                     string
+	binaries, units, config, manual, plugins oci.Files
 }
 
 func (c distCommand) Run(r *release) error {
@@ -34,6 +35,12 @@ func (c distCommand) Run(r *release) error {
 	parts, err := loadContents()
 	if err != nil {
 		return err
+	}
+	parts.plugins = oci.Files{}
+	for _, name := range []string{"lakecache-trino.jar", "lakecache-presto.jar", "lakecache-hadoop.jar"} {
+		if err := load(parts.plugins, name, filepath.Join(c.Plugins, name), 0o644); err != nil {
+			return fmt.Errorf("%w; run make plugins first", err)
+		}
 	}
 	results := oci.Files{}
 	for _, parts.arch = range c.Arch {
@@ -83,7 +90,9 @@ func loadContents() (c contents, err error) {
 
 func (r *release) archive(c contents) (name string, data []byte, err error) {
 	top := fmt.Sprintf("lakecache_%s_linux_%s", r.Version[1:], c.arch)
-	files := graft(map[string]oci.Files{top: c.manual, top + "/bin": c.binaries, top + "/etc": c.config, top + "/systemd": c.units})
+	files := graft(map[string]oci.Files{
+		top: c.manual, top + "/bin": c.binaries, top + "/etc": c.config, top + "/systemd": c.units, top + "/plugins": c.plugins,
+	})
 	var out bytes.Buffer
 	zipped := gzip.NewWriter(&out)
 	if err := files.WriteTar(zipped, r.committed); err != nil {
@@ -104,12 +113,14 @@ Section: net
 Priority: optional
 Description: distributed read cache for data lakes
  Keeps pages of HDFS and S3 files on the local disks of a cluster's machines.
- The package holds cachenode, affinity-router and cachectl.
+ The package holds cachenode, affinity-router and cachectl, and the
+ plug-ins for Trino, Presto and Hadoop.
 `
 
 func (r *release) deb(c contents) (name string, data []byte, err error) {
 	files := graft(map[string]oci.Files{
 		"usr/bin": c.binaries, "usr/lib/systemd/system": c.units, "etc/lakecache": c.config, "usr/share/doc/lakecache": c.manual,
+		"usr/share/lakecache/plugins": c.plugins,
 	})
 	var installedBytes int
 	for _, file := range files {

@@ -40,6 +40,7 @@ func TestPackages(t *testing.T) {
 			read(t, top, "k8s/base/nodes.yaml")
 			read(t, top, "monitoring/alerts.yaml")
 			read(t, top, "api/read.proto")
+			read(t, top, "plugins/lakecache-trino.jar")
 			checkStatic(t, filepath.Join(top, "bin"), machine)
 			if arch == runtime.GOARCH {
 				(&installation{bin: filepath.Join(top, "bin")}).use(t, "v"+version)
@@ -49,6 +50,7 @@ func TestPackages(t *testing.T) {
 			root := filepath.Join(t.TempDir(), "root")
 			run(t, exec.Command("dpkg-deb", "--raw-extract", filepath.Join(out, "lakecache_"+version+"_"+arch+".deb"), root))
 			checkControl(t, root, arch)
+			read(t, root, "usr/share/lakecache/plugins/lakecache-hadoop.jar")
 			checkStatic(t, filepath.Join(root, "usr/bin"), machine)
 			if arch == runtime.GOARCH {
 				(&installation{

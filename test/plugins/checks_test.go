@@ -32,8 +32,10 @@ func (e *engine) figuresOf(t *testing.T, id string) figures {
 	var info struct {
 		FinalQueryInfo bool
 		QueryStats     struct {
-			RuntimeStats      map[string]struct{ Sum int64 }                                // Presto's
-			OperatorSummaries []struct{ ConnectorMetrics map[string]struct{ Total int64 } } // Trino's
+			RuntimeStats      map[string]struct{ Sum int64 } // Presto's
+			OperatorSummaries []struct {
+				ConnectorMetrics map[string]struct{ Total int64 }
+			} // Trino's
 		}
 	}
 	cluster.Eventually(t, "the query's report is final", func() bool {

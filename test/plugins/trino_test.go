@@ -32,7 +32,9 @@ func TestTrino(t *testing.T) {
 		}
 	})
 	t.Run("tpch", func(t *testing.T) {
-		e.checkTPCH(t, "iceberg", func(table string) string { return "location = '" + e.origins[len(table)%2].uri + "/tpch/" + table + "'" })
+		e.checkTPCH(t, "iceberg", func(table string) string {
+			return "location = '" + e.origins[len(table)%2].uri + "/tpch/" + table + "'"
+		})
 	})
 	t.Run("buckets", func(t *testing.T) {
 		e.checkBuckets(t, "hive", func(table string) string { return "external_location = 's3://lake/" + table + "'" })

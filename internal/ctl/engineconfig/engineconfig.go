@@ -83,7 +83,7 @@ func Files(engine string, s Setup) ([]File, error) {
 		}
 	}
 	if len(files) == 0 {
-		return nil, fmt.Errorf("%s has no way to this cache: trino and spark can use WebHDFS with an hdfs:// mount, and all but spark the S3 API", engine)
+		return nil, fmt.Errorf("without its plug-in, %s can't reach this cache: trino and spark can use WebHDFS with an hdfs:// mount, and all but spark the S3 API", engine)
 	}
 	slices.SortFunc(files, func(a, b File) int { return cmp.Compare(a.Name, b.Name) })
 	return files, nil

@@ -46,7 +46,11 @@ func TestThePagesShowTheSettings(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for name, text := range files(t, engine, setup(t, "warehouse=hdfs://namenode:8020/warehouse")) {
+		texts := files(t, engine, setup(t, "warehouse=hdfs://namenode:8020/warehouse"))
+		if plugin := engineconfig.PluginFiles(engine, engineconfig.Plugin{Node: "http://127.0.0.1:7070", Router: "http://router:7080"}); len(plugin) > 0 {
+			texts["plug-in's "+plugin[0].Name] = plugin[0].Text
+		}
+		for name, text := range texts {
 			if !strings.Contains(string(page), "\n"+text+"```\n") {
 				t.Errorf("docs/engines/%s.md has no block with this %s:\n%s", engine, name, text)
 			}

@@ -29,6 +29,8 @@ type Options struct {
 	Catalogs map[string]Catalog
 	// Coordinator makes this server a worker. Without one it is a coordinator that also works.
 	Coordinator *Server
+	// Config holds further lines of config.properties.
+	Config string
 	// JVM holds further flags. By default the JVM starts soon and runs slowly; a benchmark
 	// passes "-XX:TieredStopAtLevel=4".
 	JVM []string
@@ -88,7 +90,7 @@ func start(t testing.TB, p *product, opts Options) *Server {
 	s.ID = fmt.Sprintf("%s-%d", strings.ReplaceAll(opts.Host, ".", "-"), l.Addr().(*net.TCPAddr).Port)
 	config := fmt.Sprintf("node.environment=test\nnode.id=%s\nnode.bind-ip=%s\nnode.internal-address=%[2]s\n", s.ID, opts.Host) +
 		fmt.Sprintf("http-server.http.port=%d\nhttp-server.log.enabled=false\n", l.Addr().(*net.TCPAddr).Port) +
-		fmt.Sprintf("coordinator=%t\ndiscovery.uri=%s\n", s == coordinator, coordinator.URL) + p.config
+		fmt.Sprintf("coordinator=%t\ndiscovery.uri=%s\n", s == coordinator, coordinator.URL) + p.config + opts.Config
 	s.write(t, "etc/config.properties", config)
 	s.run(t, slices.Concat(s.addCatalogs(t, opts.Catalogs), opts.JVM))
 
