@@ -19,18 +19,6 @@ type trinoEngine struct{ engine }
 
 func TestTrino(t *testing.T) {
 	e := startTrino(t)
-	small := e.smallGroups(t)
-	smallTables := e.declareEverywhere(t, small)
-
-	t.Run("locality", func(t *testing.T) {
-		for _, table := range smallTables {
-			e.checkLocality(t, table, small)
-		}
-		large := e.largeGroups(t)
-		for _, table := range e.declareEverywhere(t, large) {
-			e.checkLocality(t, table, large)
-		}
-	})
 	t.Run("tpch", func(t *testing.T) {
 		e.checkTPCH(t, "iceberg", func(table string) string {
 			return "location = '" + e.origins[len(table)%2].uri + "/tpch/" + table + "'"
@@ -47,6 +35,18 @@ func TestTrino(t *testing.T) {
 	t.Run("permissions", func(t *testing.T) {
 		w := e.writeWide(t, "guarded", 1, 1000, 1)
 		e.checkPermissions(t, "as_user.sales."+e.declare(t, "hive", w, e.origins[1]), w)
+	})
+
+	small := e.smallGroups(t)
+	smallTables := e.declareEverywhere(t, small)
+	t.Run("locality", func(t *testing.T) {
+		for _, table := range smallTables {
+			e.checkLocality(t, table, small)
+		}
+		large := e.largeGroups(t)
+		for _, table := range e.declareEverywhere(t, large) {
+			e.checkLocality(t, table, large)
+		}
 	})
 	t.Run("faults", func(t *testing.T) { e.checkFaults(t, 15, smallTables, small) })
 }
