@@ -55,8 +55,8 @@ final class Cluster
         dialer = new Dialer(settings);
         background.setRemoveOnCancelPolicy(true);
         client = new JsonClient(settings.key(), settings.timeoutMillis(), background);
-        ownNode = new Endpoint(settings.node(), dialer);
-        router = settings.router().map(url -> new Endpoint(url, dialer));
+        ownNode = new Endpoint(settings.node(), dialer, Level.WARNING);
+        router = settings.router().map(url -> new Endpoint(url, dialer, Level.WARNING));
     }
 
     void start()
@@ -149,9 +149,10 @@ final class Cluster
         }
     }
 
+    // Another node's troubles are for the log of the worker beside it.
     private Endpoint endpointOf(Node node)
     {
-        return new Endpoint(URI.create(settings.node().getScheme() + "://" + node.address), dialer);
+        return new Endpoint(URI.create(settings.node().getScheme() + "://" + node.address), dialer, Level.FINE);
     }
 
     private void awaitFirstAnswers()

@@ -8,6 +8,7 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.logging.Level;
 import java.util.logging.Logger;
 
 import static java.lang.Math.min;
@@ -29,6 +30,7 @@ final class Endpoint
 
     private final URI url;
     private final Dialer dialer;
+    private final Level logLevel;
     private final AtomicBoolean up = new AtomicBoolean(true);
     private final AtomicLong quietUntilNanos = new AtomicLong(System.nanoTime());
 
@@ -36,10 +38,11 @@ final class Endpoint
     private final Deque<Connection> idle = new ArrayDeque<>();
     private boolean closed;
 
-    Endpoint(URI url, Dialer dialer)
+    Endpoint(URI url, Dialer dialer, Level logLevel)
     {
         this.url = url;
         this.dialer = dialer;
+        this.logLevel = logLevel;
     }
 
     String host()
@@ -90,7 +93,7 @@ final class Endpoint
     void answered()
     {
         if (!up.getAndSet(true)) {
-            log.info("lakecache at " + url + " answers again");
+            log.log(logLevel, "lakecache at " + url + " answers again");
         }
     }
 
@@ -98,7 +101,7 @@ final class Endpoint
     {
         closeIdle();
         if (up.getAndSet(false)) {
-            log.warning("Going on without lakecache at " + url + " until it answers: " + cause);
+            log.log(logLevel, "Going on without lakecache at " + url + " until it answers: " + cause);
         }
     }
 
@@ -110,7 +113,7 @@ final class Endpoint
         long now = System.nanoTime();
         long quietUntil = quietUntilNanos.get();
         if (now - quietUntil >= 0 && quietUntilNanos.compareAndSet(quietUntil, now + MINUTES.toNanos(1))) {
-            log.warning("lakecache at " + url + " answered " + status + ": " + body.substring(0, min(body.length(), 500)).replaceAll("\\p{Cntrl}", " "));
+            log.log(logLevel, "lakecache at " + url + " answered " + status + ": " + body.substring(0, min(body.length(), 500)).replaceAll("\\p{Cntrl}", " "));
         }
     }
 
