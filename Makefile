@@ -9,10 +9,15 @@ TAGS := real,engines,chaos,k8s,dist,bench
 # "make lint" vets everything once. Many tests wait on timers, so more packages than cores run at a time.
 TEST := go test -vet=off -p $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 
-.PHONY: build demo test install-real test-real test-engines test-k8s test-dist image dist chaos bench generate lint apidiff
+.PHONY: build plugins demo test install-real test-real test-plugins test-engines test-k8s test-dist image dist chaos bench generate lint apidiff
 
 build:
 	go build -o bin/ ./cmd/...
+
+# The engine plug-ins are compiled against the engines' own jars, and go to dist/.
+plugins:
+	test/install.sh trino presto spark
+	plugins/build.sh trino presto hadoop
 
 # STAY=1 keeps the cluster up.
 demo:
@@ -26,21 +31,26 @@ test:
 	$(TEST) -run Allocates ./internal/serve/s3api
 
 install-real:
-	test/install.sh trino clients pyclients kerberos network browser prometheus shells kubernetes release
+	test/install.sh trino clients pyclients kerberos network browser prometheus shells kubernetes release presto spark java
 
 test-real: install-real
 	$(TEST) -tags real -count 1 -timeout 15m ./test/real/...
 
+test-plugins: plugins
+	test/install.sh java clients network
+	plugins/build.sh lint test
+	$(TEST) -tags real -count 1 -timeout 15m ./test/plugins
+
 test-engines:
-	test/install.sh trino presto spark clients network
-	go test -tags real,engines -count 1 -p 1 -timeout 40m -v ./test/engines/... ./test/real/webhdfs
+	test/install.sh trino presto spark java clients network
+	go test -tags real,engines -count 1 -p 1 -timeout 60m -v ./test/engines/... ./test/plugins ./test/real/webhdfs
 
 # Needs root, to make the cluster's user namespace.
 test-k8s:
 	test/install.sh kubernetes containers network
 	go test -tags k8s -count 1 -timeout 30m -v ./test/k8s
 
-test-dist:
+test-dist: plugins
 	test/install.sh packages
 	GOOS=darwin go build ./cmd/...
 	go test -tags dist -count 1 -timeout 30m -v ./test/dist
@@ -50,7 +60,7 @@ PACKAGE = $(if $(VERSION),--version '$(VERSION)') $(if $(ARCH),--arch '$(ARCH)')
 image:
 	go run ./packaging image $(PACKAGE) $(if $(IMAGE),--name '$(IMAGE)')
 
-dist:
+dist: plugins
 	go run ./packaging dist $(PACKAGE)
 
 # CHAOS takes the test's flags, as in "make chaos CHAOS='-seed 7 -duration 2m'".

@@ -102,6 +102,11 @@ for component; do
     ;;
   pyclients) conda pyclients python=3.12 s3fs awscrt ;; # apart, since awscrt changes the defaults of boto3
   spark) conda spark python=3.12 pyspark=3.5.5 ;;
+  java) # for the plug-ins' checks
+    debian checkstyle checkstyle
+    debian openssl openssl
+    [ -e /usr/share/java/junit-jupiter-api.jar ] || debian junit5 junit5
+    ;;
   kerberos) debian krb5kdc krb5-kdc krb5-admin-server krb5-user ;;
   shells)
     debian zsh zsh
