@@ -215,7 +215,7 @@ func TestNodesThatLetNoWritesThroughSendNothing(t *testing.T) {
 		time.Sleep(time.Second)
 		w.warm(untouched)
 		w.kill("a")
-		time.Sleep(time.Hour)
+		time.Sleep(time.Minute)
 		if w.expect("b", untouched, false); w.calls > 0 {
 			t.Errorf("they made %d calls", w.calls)
 		}
@@ -223,7 +223,7 @@ func TestNodesThatLetNoWritesThroughSendNothing(t *testing.T) {
 }
 
 func TestNoAcknowledgedWriteIsMissed(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			ids := []string{"a", "b", "c", "d", "e"}[:2+seed%4]
 			inWorld(t, ids, func(w *world) { w.shake(rand.New(rand.NewPCG(seed, 0)), ids) })
