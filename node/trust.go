@@ -16,6 +16,8 @@ import (
 const (
 	// logTrust is the most that a check of a table's log is trusted, whatever the mount says.
 	logTrust = time.Second
+	// vouchedTrust stands in for immutable_for when only the caller says that a file is immutable.
+	vouchedTrust = time.Hour
 	// A check is saved once it is later than the saved one by this part of the time that it is good for.
 	savesPerTerm = 16
 
@@ -39,6 +41,10 @@ func (m *mount) terms(p lake.Path, uri string) versions.Terms {
 		t.MaxAge = min(t.MaxAge, logTrust)
 	case m.immutableFor > 0 && !m.PublicOnly && (kind == names.Unique || m.immutable.Match(p.Key())):
 		t.MaxAge, t.Immutable = max(t.MaxAge, m.immutableFor), true
+	case m.immutableFor > 0 && !m.PublicOnly:
+		t.VouchedFor = m.immutableFor
+	case m.ImmutableFor == nil && m.revalidateAfter > 0 && !m.PublicOnly:
+		t.VouchedFor = vouchedTrust
 	}
 	return t
 }
@@ -51,8 +57,8 @@ func (n *Node) file(m *mount, p lake.Path, info lake.Info) *versions.File {
 	f := &versions.File{Path: p, Era: m.era, URI: m.uri(p), Info: info, Scope: m.layout.Scope(p)}
 	f.Terms = m.terms(p, f.URI)
 	// A folder's name promises nothing, a link can be pointed elsewhere, and a new file may still grow.
-	if f.Immutable && (info.Mode.IsDir() || info.Target != "" || time.Now().Before(info.SettlesAt)) {
-		f.MaxAge, f.Immutable = m.revalidateAfter, false
+	if info.Mode.IsDir() || info.Target != "" || time.Now().Before(info.SettlesAt) {
+		f.MaxAge, f.Immutable, f.VouchedFor = min(f.MaxAge, m.revalidateAfter), false, 0
 	}
 	f.Object = pagestore.ObjectOf(pagestore.FileIDOf(f.URI), info.Version)
 	if e := n.catalog.Find(f.Object); e != nil && e.URI == f.URI && e.Version == info.Version && e.Scope() == f.Scope {

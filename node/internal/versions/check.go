@@ -106,7 +106,7 @@ func (t *Table) Check(ctx context.Context, q *Question) (*File, error) {
 		switch stale, err := t.await(ctx, q, st); {
 		case stale != nil || err != nil:
 			return stale, err
-		case st.age == 0 || !st.outdated && st.age < min(maxAge, st.file.MaxAge):
+		case st.age == 0 || !st.outdated && st.age < min(maxAge, st.file.For(&q.Need).MaxAge):
 			if a := t.answer(q.Path); a != nil && q.End > max(a.file.Info.Length, a.overshoot.Load()) && !guessed(q.End) {
 				a.overshoot.Store(q.End)
 			}

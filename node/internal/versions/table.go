@@ -47,6 +47,17 @@ type Terms struct {
 	Immutable bool
 	// StaleFor is how long it stands in for a check that the origin fails.
 	StaleFor time.Duration
+	// VouchedFor is how long it is trusted for a caller who says that the file is immutable.
+	VouchedFor time.Duration
+}
+
+// For returns the terms that hold for a need. MaxAge is then all that the need allows.
+func (t Terms) For(need *Need) Terms {
+	if need.Vouched && t.VouchedFor > t.MaxAge {
+		t.MaxAge, t.Immutable = t.VouchedFor, true
+	}
+	t.MaxAge = min(t.MaxAge, need.Within)
+	return t
 }
 
 // Config connects a table to the node.

@@ -44,6 +44,8 @@ type Need struct {
 	Within time.Duration
 	// Head says that the metadata must be as fresh as the version.
 	Head bool
+	// Vouched says that the caller knows the file to be immutable.
+	Vouched bool
 	// MayBeStale lets a file be served stale, if its terms do.
 	MayBeStale bool
 	// Range and End are those of the [lake.Request].
@@ -68,7 +70,7 @@ func (t *Table) Serve(p lake.Path, now time.Time, need *Need) *File {
 		return nil
 	}
 	if t.trusts(a, now, need) && !a.outgrown(need) {
-		t.refresh(a, now)
+		t.refresh(a, now, a.file.For(&Need{Within: lake.Never, Vouched: need.Vouched}))
 		return a.file
 	}
 	if spell := a.stale.Load(); spell != nil && now.Before(spell.until) && t.mayBeStale(a, now, need) {
@@ -82,8 +84,9 @@ func (t *Table) trusts(a *answer, now time.Time, need *Need) bool {
 	if need.Head {
 		since = a.described
 	}
-	return now.Sub(since) < min(a.file.MaxAge, need.Within, t.LimitOn(a.file.URI, now)) &&
-		(!a.recalled || a.file.Immutable) && t.doubts.spares(a.file.URI, &a.undoubted)
+	terms := a.file.For(need)
+	return now.Sub(since) < min(terms.MaxAge, t.LimitOn(a.file.URI, now)) &&
+		(!a.recalled || terms.Immutable) && t.doubts.spares(a.file.URI, &a.undoubted)
 }
 
 // outgrown reports whether the caller seems to know of a longer file than the answer does.
@@ -106,10 +109,10 @@ func guessed(end int64) bool {
 }
 
 // refresh renews a trusted answer in the background, if that is due.
-func (t *Table) refresh(a *answer, now time.Time) {
-	due := max(a.file.MaxAge, describedFor)
-	if a.file.Immutable {
-		due = a.file.MaxAge / 2
+func (t *Table) refresh(a *answer, now time.Time, terms Terms) {
+	due := max(terms.MaxAge, describedFor)
+	if terms.Immutable {
+		due = terms.MaxAge / 2
 	}
 	if now.Sub(a.described) < due {
 		return
