@@ -291,7 +291,10 @@ type FileInfo struct {
 	// Unix permission bits.
 	Permissions uint32 `protobuf:"varint,4,opt,name=permissions,proto3" json:"permissions,omitempty"`
 	// Set in the answer to a Check.
-	Checked       *Checked `protobuf:"bytes,5,opt,name=checked,proto3" json:"checked,omitempty"`
+	Checked *Checked `protobuf:"bytes,5,opt,name=checked,proto3" json:"checked,omitempty"`
+	// Set if the version couldn't be checked because the origin is failing, to how long ago it was last
+	// known to be current. That takes stale_if_error.
+	Stale         *durationpb.Duration `protobuf:"bytes,6,opt,name=stale,proto3" json:"stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -361,6 +364,13 @@ func (x *FileInfo) GetChecked() *Checked {
 	return nil
 }
 
+func (x *FileInfo) GetStale() *durationpb.Duration {
+	if x != nil {
+		return x.Stale
+	}
+	return nil
+}
+
 // A Check is one node's request for a version, to the owner of bytes that it is about to read. If the
 // owner must ask the origin, it does so by fetching those bytes.
 type Check struct {
@@ -376,7 +386,9 @@ type Check struct {
 	// The reader wants the whole file, with the checksums that the origin stores.
 	Checksums bool `protobuf:"varint,6,opt,name=checksums,proto3" json:"checksums,omitempty"`
 	// A folder may pass for missing.
-	FilesOnly     bool `protobuf:"varint,7,opt,name=files_only,json=filesOnly,proto3" json:"files_only,omitempty"`
+	FilesOnly bool `protobuf:"varint,7,opt,name=files_only,json=filesOnly,proto3" json:"files_only,omitempty"`
+	// The reader knows the file to be immutable.
+	Immutable     bool `protobuf:"varint,8,opt,name=immutable,proto3" json:"immutable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -460,14 +472,29 @@ func (x *Check) GetFilesOnly() bool {
 	return false
 }
 
+func (x *Check) GetImmutable() bool {
+	if x != nil {
+		return x.Immutable
+	}
+	return false
+}
+
 // Checked is the rest of what the origin said of a file.
 type Checked struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How long before the request it said so. Unset if the node can't tell.
-	Age           *durationpb.Duration `protobuf:"bytes,1,opt,name=age,proto3" json:"age,omitempty"`
-	Headers       []byte               `protobuf:"bytes,2,opt,name=headers,proto3" json:"headers,omitempty"`
-	CoarseTime    bool                 `protobuf:"varint,3,opt,name=coarse_time,json=coarseTime,proto3" json:"coarse_time,omitempty"`
-	Uncacheable   bool                 `protobuf:"varint,4,opt,name=uncacheable,proto3" json:"uncacheable,omitempty"`
+	Age         *durationpb.Duration `protobuf:"bytes,1,opt,name=age,proto3" json:"age,omitempty"`
+	Headers     []byte               `protobuf:"bytes,2,opt,name=headers,proto3" json:"headers,omitempty"`
+	CoarseTime  bool                 `protobuf:"varint,3,opt,name=coarse_time,json=coarseTime,proto3" json:"coarse_time,omitempty"`
+	Uncacheable bool                 `protobuf:"varint,4,opt,name=uncacheable,proto3" json:"uncacheable,omitempty"`
+	// The requests that the check cost, as in a Tally.
+	OriginRequests map[string]int64 `protobuf:"bytes,5,rep,name=origin_requests,json=originRequests,proto3" json:"origin_requests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// These are for HDFS and local files. The mode is Go's fs.FileMode.
+	Mode          uint32                 `protobuf:"varint,6,opt,name=mode,proto3" json:"mode,omitempty"`
+	Owner         []byte                 `protobuf:"bytes,7,opt,name=owner,proto3" json:"owner,omitempty"`
+	Group         []byte                 `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
+	Target        []byte                 `protobuf:"bytes,9,opt,name=target,proto3" json:"target,omitempty"`
+	SettlesAt     *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=settles_at,json=settlesAt,proto3" json:"settles_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -528,6 +555,48 @@ func (x *Checked) GetUncacheable() bool {
 		return x.Uncacheable
 	}
 	return false
+}
+
+func (x *Checked) GetOriginRequests() map[string]int64 {
+	if x != nil {
+		return x.OriginRequests
+	}
+	return nil
+}
+
+func (x *Checked) GetMode() uint32 {
+	if x != nil {
+		return x.Mode
+	}
+	return 0
+}
+
+func (x *Checked) GetOwner() []byte {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *Checked) GetGroup() []byte {
+	if x != nil {
+		return x.Group
+	}
+	return nil
+}
+
+func (x *Checked) GetTarget() []byte {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *Checked) GetSettlesAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SettlesAt
+	}
+	return nil
 }
 
 type StatRequest struct {
@@ -1005,13 +1074,14 @@ const file_api_read_proto_rawDesc = "" +
 	"\x05scope\x18\x02 \x01(\tR\x05scope\x12\x19\n" +
 	"\bquery_id\x18\x03 \x01(\tR\aqueryId\x12\x1d\n" +
 	"\n" +
-	"cache_here\x18\x04 \x01(\bR\tcacheHere\"\xba\x01\n" +
+	"cache_here\x18\x04 \x01(\bR\tcacheHere\"\xeb\x01\n" +
 	"\bFileInfo\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12/\n" +
 	"\aversion\x18\x02 \x01(\v2\x15.lakecache.v1.VersionR\aversion\x12\x16\n" +
 	"\x06folder\x18\x03 \x01(\bR\x06folder\x12 \n" +
 	"\vpermissions\x18\x04 \x01(\rR\vpermissions\x12/\n" +
-	"\achecked\x18\x05 \x01(\v2\x15.lakecache.v1.CheckedR\achecked\"\xdf\x01\n" +
+	"\achecked\x18\x05 \x01(\v2\x15.lakecache.v1.CheckedR\achecked\x12/\n" +
+	"\x05stale\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x05stale\"\xfd\x01\n" +
 	"\x05Check\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x12R\x06offset\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x03R\x06length\x122\n" +
@@ -1020,13 +1090,25 @@ const file_api_read_proto_rawDesc = "" +
 	"\rlikely_length\x18\x05 \x01(\x03R\flikelyLength\x12\x1c\n" +
 	"\tchecksums\x18\x06 \x01(\bR\tchecksums\x12\x1d\n" +
 	"\n" +
-	"files_only\x18\a \x01(\bR\tfilesOnly\"\x93\x01\n" +
+	"files_only\x18\a \x01(\bR\tfilesOnly\x12\x1c\n" +
+	"\timmutable\x18\b \x01(\bR\timmutable\"\xbd\x03\n" +
 	"\aChecked\x12+\n" +
 	"\x03age\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03age\x12\x18\n" +
 	"\aheaders\x18\x02 \x01(\fR\aheaders\x12\x1f\n" +
 	"\vcoarse_time\x18\x03 \x01(\bR\n" +
 	"coarseTime\x12 \n" +
-	"\vuncacheable\x18\x04 \x01(\bR\vuncacheable\"\x81\x01\n" +
+	"\vuncacheable\x18\x04 \x01(\bR\vuncacheable\x12R\n" +
+	"\x0forigin_requests\x18\x05 \x03(\v2).lakecache.v1.Checked.OriginRequestsEntryR\x0eoriginRequests\x12\x12\n" +
+	"\x04mode\x18\x06 \x01(\rR\x04mode\x12\x14\n" +
+	"\x05owner\x18\a \x01(\fR\x05owner\x12\x14\n" +
+	"\x05group\x18\b \x01(\fR\x05group\x12\x16\n" +
+	"\x06target\x18\t \x01(\fR\x06target\x129\n" +
+	"\n" +
+	"settles_at\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\tsettlesAt\x1aA\n" +
+	"\x13OriginRequestsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x81\x01\n" +
 	"\vStatRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x123\n" +
 	"\acontext\x18\x02 \x01(\v2\x19.lakecache.v1.ReadContextR\acontext\x12)\n" +
@@ -1111,7 +1193,7 @@ func file_api_read_proto_rawDescGZIP() []byte {
 }
 
 var file_api_read_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_api_read_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_api_read_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_api_read_proto_goTypes = []any{
 	(Purpose)(0),                  // 0: lakecache.v1.Purpose
 	(Source)(0),                   // 1: lakecache.v1.Source
@@ -1126,45 +1208,49 @@ var file_api_read_proto_goTypes = []any{
 	(*Tally)(nil),                 // 10: lakecache.v1.Tally
 	(*ListRequest)(nil),           // 11: lakecache.v1.ListRequest
 	(*ListResponse)(nil),          // 12: lakecache.v1.ListResponse
-	nil,                           // 13: lakecache.v1.Tally.MissBytesEntry
-	nil,                           // 14: lakecache.v1.Tally.ClientRequestsEntry
-	nil,                           // 15: lakecache.v1.Tally.OriginRequestsEntry
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
+	nil,                           // 13: lakecache.v1.Checked.OriginRequestsEntry
+	nil,                           // 14: lakecache.v1.Tally.MissBytesEntry
+	nil,                           // 15: lakecache.v1.Tally.ClientRequestsEntry
+	nil,                           // 16: lakecache.v1.Tally.OriginRequestsEntry
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
 }
 var file_api_read_proto_depIdxs = []int32{
-	16, // 0: lakecache.v1.Version.mod_time:type_name -> google.protobuf.Timestamp
+	17, // 0: lakecache.v1.Version.mod_time:type_name -> google.protobuf.Timestamp
 	2,  // 1: lakecache.v1.ReadContext.version:type_name -> lakecache.v1.Version
 	2,  // 2: lakecache.v1.FileInfo.version:type_name -> lakecache.v1.Version
 	6,  // 3: lakecache.v1.FileInfo.checked:type_name -> lakecache.v1.Checked
-	17, // 4: lakecache.v1.Check.max_age:type_name -> google.protobuf.Duration
-	17, // 5: lakecache.v1.Checked.age:type_name -> google.protobuf.Duration
-	3,  // 6: lakecache.v1.StatRequest.context:type_name -> lakecache.v1.ReadContext
-	5,  // 7: lakecache.v1.StatRequest.check:type_name -> lakecache.v1.Check
-	3,  // 8: lakecache.v1.ReadRequest.context:type_name -> lakecache.v1.ReadContext
-	0,  // 9: lakecache.v1.ReadRequest.purpose:type_name -> lakecache.v1.Purpose
-	1,  // 10: lakecache.v1.ReadResponse.source:type_name -> lakecache.v1.Source
-	4,  // 11: lakecache.v1.ReadResponse.info:type_name -> lakecache.v1.FileInfo
-	10, // 12: lakecache.v1.ReadResponse.tally:type_name -> lakecache.v1.Tally
-	13, // 13: lakecache.v1.Tally.miss_bytes:type_name -> lakecache.v1.Tally.MissBytesEntry
-	17, // 14: lakecache.v1.Tally.elapsed:type_name -> google.protobuf.Duration
-	17, // 15: lakecache.v1.Tally.peer_time:type_name -> google.protobuf.Duration
-	17, // 16: lakecache.v1.Tally.origin_time:type_name -> google.protobuf.Duration
-	17, // 17: lakecache.v1.Tally.check_time:type_name -> google.protobuf.Duration
-	14, // 18: lakecache.v1.Tally.client_requests:type_name -> lakecache.v1.Tally.ClientRequestsEntry
-	15, // 19: lakecache.v1.Tally.origin_requests:type_name -> lakecache.v1.Tally.OriginRequestsEntry
-	4,  // 20: lakecache.v1.ListResponse.entries:type_name -> lakecache.v1.FileInfo
-	7,  // 21: lakecache.v1.Reader.Stat:input_type -> lakecache.v1.StatRequest
-	8,  // 22: lakecache.v1.Reader.Read:input_type -> lakecache.v1.ReadRequest
-	11, // 23: lakecache.v1.Reader.List:input_type -> lakecache.v1.ListRequest
-	4,  // 24: lakecache.v1.Reader.Stat:output_type -> lakecache.v1.FileInfo
-	9,  // 25: lakecache.v1.Reader.Read:output_type -> lakecache.v1.ReadResponse
-	12, // 26: lakecache.v1.Reader.List:output_type -> lakecache.v1.ListResponse
-	24, // [24:27] is the sub-list for method output_type
-	21, // [21:24] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	18, // 4: lakecache.v1.FileInfo.stale:type_name -> google.protobuf.Duration
+	18, // 5: lakecache.v1.Check.max_age:type_name -> google.protobuf.Duration
+	18, // 6: lakecache.v1.Checked.age:type_name -> google.protobuf.Duration
+	13, // 7: lakecache.v1.Checked.origin_requests:type_name -> lakecache.v1.Checked.OriginRequestsEntry
+	17, // 8: lakecache.v1.Checked.settles_at:type_name -> google.protobuf.Timestamp
+	3,  // 9: lakecache.v1.StatRequest.context:type_name -> lakecache.v1.ReadContext
+	5,  // 10: lakecache.v1.StatRequest.check:type_name -> lakecache.v1.Check
+	3,  // 11: lakecache.v1.ReadRequest.context:type_name -> lakecache.v1.ReadContext
+	0,  // 12: lakecache.v1.ReadRequest.purpose:type_name -> lakecache.v1.Purpose
+	1,  // 13: lakecache.v1.ReadResponse.source:type_name -> lakecache.v1.Source
+	4,  // 14: lakecache.v1.ReadResponse.info:type_name -> lakecache.v1.FileInfo
+	10, // 15: lakecache.v1.ReadResponse.tally:type_name -> lakecache.v1.Tally
+	14, // 16: lakecache.v1.Tally.miss_bytes:type_name -> lakecache.v1.Tally.MissBytesEntry
+	18, // 17: lakecache.v1.Tally.elapsed:type_name -> google.protobuf.Duration
+	18, // 18: lakecache.v1.Tally.peer_time:type_name -> google.protobuf.Duration
+	18, // 19: lakecache.v1.Tally.origin_time:type_name -> google.protobuf.Duration
+	18, // 20: lakecache.v1.Tally.check_time:type_name -> google.protobuf.Duration
+	15, // 21: lakecache.v1.Tally.client_requests:type_name -> lakecache.v1.Tally.ClientRequestsEntry
+	16, // 22: lakecache.v1.Tally.origin_requests:type_name -> lakecache.v1.Tally.OriginRequestsEntry
+	4,  // 23: lakecache.v1.ListResponse.entries:type_name -> lakecache.v1.FileInfo
+	7,  // 24: lakecache.v1.Reader.Stat:input_type -> lakecache.v1.StatRequest
+	8,  // 25: lakecache.v1.Reader.Read:input_type -> lakecache.v1.ReadRequest
+	11, // 26: lakecache.v1.Reader.List:input_type -> lakecache.v1.ListRequest
+	4,  // 27: lakecache.v1.Reader.Stat:output_type -> lakecache.v1.FileInfo
+	9,  // 28: lakecache.v1.Reader.Read:output_type -> lakecache.v1.ReadResponse
+	12, // 29: lakecache.v1.Reader.List:output_type -> lakecache.v1.ListResponse
+	27, // [27:30] is the sub-list for method output_type
+	24, // [24:27] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_api_read_proto_init() }
@@ -1180,7 +1266,7 @@ func file_api_read_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_read_proto_rawDesc), len(file_api_read_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

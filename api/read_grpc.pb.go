@@ -35,7 +35,7 @@ type ReaderClient interface {
 	Stat(ctx context.Context, in *StatRequest, opts ...grpc.CallOption) (*FileInfo, error)
 	// Read streams a byte range of one version. A stream that ends without an error is whole.
 	Read(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadResponse], error)
-	// List streams the entries of a folder in order of name, fresh from the origin.
+	// List streams the entries of a folder in order of name. Without list_for they are fresh from the origin.
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListResponse], error)
 }
 
@@ -106,7 +106,7 @@ type ReaderServer interface {
 	Stat(context.Context, *StatRequest) (*FileInfo, error)
 	// Read streams a byte range of one version. A stream that ends without an error is whole.
 	Read(*ReadRequest, grpc.ServerStreamingServer[ReadResponse]) error
-	// List streams the entries of a folder in order of name, fresh from the origin.
+	// List streams the entries of a folder in order of name. Without list_for they are fresh from the origin.
 	List(*ListRequest, grpc.ServerStreamingServer[ListResponse]) error
 	mustEmbedUnimplementedReaderServer()
 }

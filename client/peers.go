@@ -172,10 +172,10 @@ func contextOf(r *lake.Request) *api.ReadContext {
 
 // Check asks one node for the version of the file at an origin URI, and for how long ago it was checked.
 // A node of a release that can't say gives [lake.ErrUnsupported].
-func (p *Peers) Check(ctx context.Context, id, uri string, c lake.Check) (info lake.Info, age time.Duration, err error) {
+func (p *Peers) Check(ctx context.Context, id, uri string, c lake.Check) (lake.Description, error) {
 	peer, err := p.live(id)
 	if err != nil {
-		return info, 0, err
+		return lake.Description{}, err
 	}
 	var answer *api.FileInfo
 	err = peer.call(ctx, p.stallTimeout, func(ctx context.Context, conn *grpc.ClientConn) (err error) {
@@ -183,13 +183,13 @@ func (p *Peers) Check(ctx context.Context, id, uri string, c lake.Check) (info l
 		return err
 	})
 	if err != nil {
-		return info, 0, err
+		return lake.Description{}, err
 	}
-	info, age, ok := wire.ParseChecked(answer)
+	d, ok := wire.ParseChecked(answer)
 	if !ok {
 		err = fmt.Errorf("%w: %s doesn't say when it checked a version", lake.ErrUnsupported, id)
 	}
-	return info, age, err
+	return d, err
 }
 
 // live returns a node that isn't avoided.

@@ -56,6 +56,18 @@ type Check struct {
 	LikelyLength int64
 }
 
+// A Description is a node's word on a file.
+type Description struct {
+	Info
+	// Stale says that the origin is failing, and the version couldn't be checked.
+	Stale bool
+	// Age is how long before the call the version was checked, or [Never] if the node can't tell. It is
+	// given for a stale version, and in the answer to a [Check].
+	Age time.Duration
+	// OriginCalls are the requests that a Check cost, but for one that fetches the read's bytes.
+	OriginCalls Calls
+}
+
 // A Range is bytes of a file whose length may not be known yet. It may reach past either end.
 type Range struct {
 	// Offset counts back from the end of the file if it is negative.

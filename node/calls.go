@@ -9,16 +9,15 @@ import (
 	"github.com/lakecache/lakecache/node/internal/traffic"
 )
 
-// mountTraffic is the state of a mount's calls to its origin.
+// mountTraffic is the state of a mount's calls to its origin, besides its gate's.
 type mountTraffic struct {
-	// sent counts them. Mounts that are reported as one share it.
-	sent               *traffic.Meter
 	lists              *traffic.Slots
 	statPace, listPace traffic.Pace
+	links              links
 }
 
 func newTraffic(maxRequests int) *mountTraffic {
-	return &mountTraffic{sent: new(traffic.Meter), lists: traffic.NewSlots(maxRequests)}
+	return &mountTraffic{lists: traffic.NewSlots(maxRequests)}
 }
 
 // CountPassed counts a client's request that the caller has passed on to the origin itself, such as a
@@ -28,21 +27,26 @@ func (n *Node) CountPassed(r lake.Request, kind lake.Call) {
 	if err != nil {
 		return
 	}
-	m.traffic.sent.Add(kind)
+	m.gate.Sent.Add(kind)
 	var tally lake.Tally
 	tally.ClientCalls[kind], tally.OriginCalls[kind] = 1, 1
-	n.recordCall(m, &r, r.Path, tally, false)
+	n.recordCall(m, &r, &stats.Read{Path: r.Path, Tally: tally})
 }
 
-// recordCall counts a request that reads no bytes. One that found nothing doesn't show that its table
-// exists, and nor does a listing of a folder above the tables.
-func (n *Node) recordCall(m *mount, r *lake.Request, p lake.Path, tally lake.Tally, foundNothing bool) {
-	scope, err := lake.ParseScope(string(r.Scope))
-	if r.Scope == "" || err != nil {
-		scope = m.layout.Scope(p)
+// recordCall counts a request that reads no bytes. The call's Table may be any scope that its path implies,
+// or empty.
+func (n *Node) recordCall(m *mount, r *lake.Request, call *stats.Read) {
+	if r.Scope != "" {
+		if scope, err := lake.ParseScope(string(r.Scope)); err == nil {
+			call.Table = scope
+		}
 	}
-	n.stats.Record(&stats.Read{
-		Path: p, Table: scope.Table(), QueryID: r.QueryID[:min(len(r.QueryID), lake.MaxQueryIDBytes)], Client: r.Client,
-		Ended: time.Now(), Tally: tally, Failed: foundNothing || tally.ClientCalls[lake.CallList] > 0 && strings.Count(string(scope.Table()), "/") < 2,
-	})
+	if call.Table == "" {
+		call.Table = m.layout.Scope(call.Path)
+	}
+	call.Table = call.Table.Table()
+	// A folder above the tables is none itself.
+	call.Failed = call.Failed || call.Tally.ClientCalls[lake.CallList] > 0 && strings.Count(string(call.Table), "/") < 2
+	call.QueryID, call.Client, call.Ended = r.QueryID[:min(len(r.QueryID), lake.MaxQueryIDBytes)], r.Client, time.Now()
+	n.stats.Record(call)
 }

@@ -68,7 +68,7 @@ type Config struct {
 	MayHold func(id, uri string) bool
 	// Check has the node with that ID run [Node.Check] on an origin URI. If it is nil, or fails, this
 	// node asks the origin itself.
-	Check func(ctx context.Context, id, uri string, c lake.Check) (lake.Info, time.Duration, error)
+	Check func(ctx context.Context, id, uri string, c lake.Check) (lake.Description, error)
 	// FillLocal makes every read say CacheHere.
 	FillLocal bool
 	// Hit, if set, hears of each hit that counts for eviction, with the page's hits so far. It runs

@@ -109,7 +109,7 @@ func (r *read) admitIf(wanted bool) (reason lake.Source, refused bool) {
 		return lake.MissFiltered, true
 	}
 	// A file opened long ago mustn't displace the version that has replaced it.
-	if last, _ := n.versions.Last(r.version.Path, now); last != nil && last.Object != r.version.Object && !r.newest {
+	if last, _ := n.versions.Last(r.version.Path, r.mount.era); last != nil && last.Object != r.version.Object && !r.newest {
 		return lake.MissNewVersion, true
 	}
 	if e := n.catalog.Get(r.version.Object.File); e != nil && e.Object != r.version.Object {

@@ -6,10 +6,14 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/node/internal/await"
 	"github.com/lakecache/lakecache/node/internal/fill"
+	"github.com/lakecache/lakecache/node/internal/stats"
+	"github.com/lakecache/lakecache/node/internal/traffic"
 	"github.com/lakecache/lakecache/node/internal/versions"
 	"github.com/lakecache/lakecache/origin"
 )
@@ -21,33 +25,100 @@ type lookup struct {
 	mount   *mount
 	request lake.Request
 	hints
+	uri   string
+	terms versions.Terms
+	// isMiss says that the read's first bytes will have to be fetched, and asksOwner that another node's
+	// word on the file comes first.
+	isMiss, asksOwner bool
+
+	sent traffic.Meter // to the origin, here or by the owner
+	// fetched says that the version came with the read's bytes, and recalled that the owner knew it.
+	fetched, recalled atomic.Bool
 }
 
 func (n *Node) newLookup(m *mount, r *lake.Request, h hints) *lookup {
 	l := &lookup{node: n, mount: m, request: *r, hints: h}
-	l.request.Path, l.request.Watcher = lake.Path(strings.Clone(string(r.Path))), nil
+	// The request's strings may be parts of a buffer that its caller uses again.
+	l.request.Path, l.request.Scope = lake.Path(strings.Clone(string(r.Path))), lake.Scope(strings.Clone(string(r.Scope)))
+	l.request.Want.Tag, l.request.QueryID, l.request.Client, l.request.Watcher = strings.Clone(r.Want.Tag), strings.Clone(r.QueryID), "", nil
+	l.uri = m.uri(l.request.Path)
+	l.terms = m.terms(l.request.Path, l.uri).For(&versions.Need{Within: lake.Never, Vouched: r.Immutable})
+	l.isMiss = l.missesFirstByte()
+	// A check that is good for only a moment isn't worth the hop, unless the owner is to fetch anyway.
+	lasts := l.terms.Immutable || l.terms.StaleFor > 0 && n.entryOf(r.Path) == nil
+	l.asksOwner = (l.isMiss || lasts && !r.Fresh) && l.hasOwner()
 	return l
 }
 
-// find is a [versions.Way].
-func (l *lookup) find(ctx context.Context) (*versions.File, time.Duration, error) {
-	if l.isMiss() {
-		if l.hasOwner() {
-			if version, age, err := l.askOwner(ctx); err == nil || errors.Is(err, lake.ErrNotFound) {
-				return version, age, err
-			}
-		} else if len(l.node.mayHold(l.request.Path, l.mount.uri(l.request.Path), l.section())) == 0 {
-			version, err := l.read(ctx)
-			if mayBeFolder := errors.Is(err, lake.ErrNotFound) && !l.request.FilesOnly; !mayBeFolder && !errors.Is(err, lake.ErrRange) {
-				return version, 0, err
-			}
-		}
+// check puts the question to the version table.
+func (l *lookup) check(ctx context.Context, need versions.Need, watcher lake.Watcher) (*versions.File, error) {
+	q := versions.Question{Path: l.request.Path, URI: l.uri, Need: need, Watcher: watcher, Pace: &l.mount.traffic.statPace}
+	q.Within = min(q.Within, l.terms.MaxAge)
+	switch {
+	case l.asksOwner:
+		q.Ways = []versions.Way{{Find: l.askOwner, Fetches: l.isMiss}, {Find: l.stat}}
+	case l.isMiss && len(l.node.mayHold(l.request.Path, l.uri, l.section())) == 0:
+		q.Ways = []versions.Way{{Find: l.readOrStat, Fetches: true}}
+	default:
+		q.Ways = []versions.Way{{Find: l.stat}}
 	}
-	info, err := l.mount.gate.Stat(ctx, l.request.Path.Key(), l.request.FilesOnly)
+	return l.node.versions.Check(ctx, &q)
+}
+
+// refresh renews the check of a file in use. It is a [versions.Find].
+func (n *Node) refresh(ctx context.Context, old *versions.File, maxAge time.Duration) (*versions.File, time.Duration, error) {
+	m, err := n.mount(old.Path.Mount())
 	if err != nil {
 		return nil, 0, err
 	}
+	l := n.newLookup(m, &lake.Request{Path: old.Path, Immutable: true, FilesOnly: true}, noHints)
+	defer func() {
+		if sent := l.sent.Calls(); sent.Total() > 0 {
+			n.recordCall(m, &l.request, &stats.Read{Path: old.Path, Table: old.Scope, Tally: lake.Tally{OriginCalls: sent}})
+		}
+	}()
+	if l.asksOwner {
+		if version, age, err := l.askOwner(ctx, maxAge); err == nil && age < max(maxAge, 1) || errors.Is(err, lake.ErrNotFound) {
+			return version, age, err
+		}
+	}
+	return l.stat(ctx, 0)
+}
+
+// cost returns the tally of a lookup that has been waited for so long.
+func (l *lookup) cost(waited time.Duration) lake.Tally {
+	t := lake.Tally{Elapsed: waited, OriginCalls: l.sent.Calls()}
+	switch sent := t.OriginCalls.Total() > 0; {
+	case l.recalled.Load() && !sent:
+		t.PeerTime = waited
+	case l.fetched.Load() && !sent:
+		t.OriginTime = waited
+	default:
+		t.OriginTime, t.CheckTime = waited, waited
+	}
+	return t
+}
+
+// stat is a [versions.Find].
+func (l *lookup) stat(ctx context.Context, _ time.Duration) (*versions.File, time.Duration, error) {
+	began := time.Now()
+	info, err := l.mount.gate.Stat(origin.WithCounter(ctx, l.sent.Add), l.request.Path.Key(), l.request.FilesOnly)
+	if l.mount.traffic.statPace.Ended(time.Since(began), err); err != nil {
+		return nil, 0, err
+	}
 	return l.file(info), 0, nil
+}
+
+// readOrStat is a [versions.Find].
+func (l *lookup) readOrStat(ctx context.Context, _ time.Duration) (*versions.File, time.Duration, error) {
+	version, err := l.read(ctx)
+	if !l.fetched.Load() { // or else the read will count it
+		l.sent.Add(lake.CallGet)
+	}
+	if errors.Is(err, lake.ErrNotFound) && !l.request.FilesOnly || errors.Is(err, lake.ErrRange) { // a folder, or an empty file
+		return l.stat(ctx, 0)
+	}
+	return version, 0, err
 }
 
 // file returns the version that an answer describes. Only some answers have all of its headers.
@@ -58,9 +129,9 @@ func (l *lookup) file(info lake.Info) *versions.File {
 	return l.node.file(l.mount, l.request.Path, info)
 }
 
-// isMiss reports whether the read's first bytes will have to be fetched, from an origin that names
+// missesFirstByte reports whether the read's first bytes will have to be fetched, from an origin that names
 // the version as it sends them.
-func (l *lookup) isMiss() bool {
+func (l *lookup) missesFirstByte() bool {
 	n, r := l.node, &l.request
 	if r.Range.Length <= 0 || r.Fresh || r.Path.Key() == "" || !l.mount.gate.Streams() {
 		return false
@@ -100,22 +171,54 @@ func (l *lookup) section() int64 {
 // hasOwner reports whether another node owns the read's first byte, and its word on the file will do.
 func (l *lookup) hasOwner() bool {
 	n := l.node
-	return n.cfg.Check != nil && l.request.Purpose == lake.ForClient && !l.mount.overlaps && n.owner(l.request.Path, l.section()) != n.cfg.ID
+	return n.cfg.Check != nil && l.request.Purpose == lake.ForClient && !l.mount.PublicOnly &&
+		n.owner(l.request.Path, l.section()) != n.cfg.ID && n.sharesChecks(l.mount)
 }
 
 // askOwner learns the version from the owner, which starts on the bytes meanwhile if it is to hold them.
-func (l *lookup) askOwner(ctx context.Context) (*versions.File, time.Duration, error) {
-	n, r, uri := l.node, l.request, l.mount.uri(l.request.Path)
-	check := lake.Check{Request: r, MaxAge: n.versions.Allowance(uri, l.maxAge)}
+// It is a [versions.Find].
+func (l *lookup) askOwner(ctx context.Context, maxAge time.Duration) (*versions.File, time.Duration, error) {
+	n, owner := l.node, l.node.owner(l.request.Path, l.section())
+	check := lake.Check{Request: l.request, MaxAge: maxAge}
 	check.LikelyLength, _ = l.length()
-	if n.mustHoldHere(&r) {
-		check.Range = lake.Range{}
+	if n.mustHoldHere(&l.request) {
+		check.Range, check.End = lake.Range{}, 0
 	}
-	info, age, err := n.cfg.Check(ctx, n.owner(r.Path, l.section()), uri, check)
-	if err != nil {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watch := &linkWatch{node: n, mount: l.mount, path: l.request.Path, id: owner, heard: time.Now(), cancel: cancel}
+	var theirs lake.Description
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		theirs, err = n.cfg.Check(ctx, owner, l.uri, check)
+	}()
+	_ = await.Done(context.WithoutCancel(ctx), done, watch) // the call ends with ctx
+
+	switch {
+	case errors.Is(err, lake.ErrNotFound):
+		l.sent.Add(l.firstCall())
 		return nil, 0, err
+	case err != nil:
+		return nil, 0, versions.ErrNoWay
+	case theirs.Stale:
+		l.mount.traffic.statPace.Failed()
+	case theirs.Age > 0:
+		l.recalled.Store(true)
+	default:
+		l.fetched.Store(l.isMiss)
 	}
-	return l.file(info), age, nil
+	l.sent.AddAll(theirs.OriginCalls)
+	return l.file(theirs.Info), theirs.Age, nil
+}
+
+// firstCall returns the kind of request that the lookup begins with.
+func (l *lookup) firstCall() lake.Call {
+	if l.isMiss {
+		return lake.CallGet
+	}
+	return lake.CallHead
 }
 
 // read learns the version from the read's first request, and hands the answer's body to the filler.
@@ -140,6 +243,8 @@ func (l *lookup) read(ctx context.Context) (*versions.File, error) {
 	}
 	if r.Want.Named() && !r.Want.Matches(&stream.Info) || n.purges.Load() != purges || !file.receiveFirst(stream) {
 		stream.Body.Close()
+	} else {
+		l.fetched.Store(true)
 	}
 	return file.version, nil
 }
@@ -170,20 +275,21 @@ func (f *File) receiveFirst(stream *origin.Stream) bool {
 	return f.node.filler.Receive(r.fillFile(reason), asked, span, stream.Body)
 }
 
-// Check answers another node. It also says how long before the call the version was checked, which is
-// [lake.Never] if it can't tell.
-func (n *Node) Check(ctx context.Context, c lake.Check) (lake.Info, time.Duration, error) {
-	began, r := time.Now(), c.Request
-	r.Purpose = lake.ForPeer
-	_, version, err := n.resolve(ctx, &r, hints{c.MaxAge, c.LikelyLength})
-	if err != nil {
-		return lake.Info{}, 0, n.failed("check", &r, err)
+// Check answers another node.
+func (n *Node) Check(ctx context.Context, c lake.Check) (lake.Description, error) {
+	began, f := time.Now(), File{node: n, request: c.Request}
+	f.request.Purpose, f.request.Head = lake.ForPeer, true // as the asker takes the metadata too
+	if err := f.resolve(ctx, hints{c.MaxAge, c.LikelyLength}); err != nil {
+		return lake.Description{}, n.failed("check", &f.request, err)
 	}
-	checked := n.versions.Checked(version)
-	if checked.IsZero() {
-		return version.Info, lake.Never, nil
+	d := lake.Description{Info: *f.Info(), Age: lake.Never}
+	if checked := n.versions.Checked(f.version); !checked.IsZero() {
+		d.Age = max(began.Sub(checked), 0)
 	}
-	return version.Info, max(began.Sub(checked), 0), nil
+	if _, d.Stale = f.Stale(); f.opening != nil {
+		d.OriginCalls = f.opening.OriginCalls
+	}
+	return d, nil
 }
 
 // hints bound and help the search for a version.

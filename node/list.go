@@ -11,6 +11,7 @@ import (
 	"github.com/lakecache/lakecache/node/internal/await"
 	"github.com/lakecache/lakecache/node/internal/listings"
 	"github.com/lakecache/lakecache/node/internal/names"
+	"github.com/lakecache/lakecache/node/internal/stats"
 	"github.com/lakecache/lakecache/node/internal/traffic"
 	"github.com/lakecache/lakecache/node/internal/versions"
 	"github.com/lakecache/lakecache/origin"
@@ -78,7 +79,7 @@ func (n *Node) list(ctx context.Context, r *lake.Request, folder string, q origi
 	if tally.Elapsed, tally.ClientCalls[lake.CallList] = tally.OriginTime, 1; listing.Stale {
 		tally.Stale = 1
 	}
-	n.recordCall(m, r, lake.Path(m.Name+"/"+folder), tally, len(listing.Entries) == 0)
+	n.recordCall(m, r, &stats.Read{Path: lake.Path(m.Name + "/" + folder), Tally: tally, Failed: len(listing.Entries) == 0})
 	return listing, err
 }
 
@@ -156,7 +157,7 @@ func (l *lister) ask(ctx context.Context) (origin.Listing, error) {
 }
 
 func (l *lister) send(ctx context.Context) (listing origin.Listing, err error) {
-	ctx, end := l.mount.traffic.sent.Begin(origin.WithCounter(ctx, l.sent.Add), lake.CallList)
+	ctx, end := l.mount.gate.Sent.Begin(origin.WithCounter(ctx, l.sent.Add), lake.CallList)
 	defer end()
 	if l.key.Query != (origin.Query{}) {
 		return l.mount.origin.List(ctx, l.key.Query)

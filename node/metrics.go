@@ -58,7 +58,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		emit("origin_fetched_bytes_total", "Bytes really read from an origin.", m.gate.FetchedBytes.Load(), "mount", name)
 		emit("origin_reads_total", "Read requests sent to an origin, without hedges.", m.gate.Reads.Load(), "mount", name)
 		emit("origin_hedges_total", "Slow origin reads that were sent a second time.", m.gate.Hedges.Load(), "mount", name)
-		for kind, sent := range m.traffic.sent.Calls() {
+		for kind, sent := range m.gate.Sent.Calls() {
 			emit("origin_requests_total", "Requests sent to an origin, by kind.", sent, "mount", m.Name, "kind", lake.Call(kind).String())
 		}
 		emit("origin_stats_total", "Stats sent to an origin.", m.gate.Stats.Load(), "mount", name)

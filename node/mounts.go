@@ -50,7 +50,7 @@ func newMount(cfg *Config, spec *lake.Mount, o origin.Origin, layout *policy.Lay
 
 // countWith gives m its gate, and makes it add to another mount's counters.
 func (m *mount) countWith(other *mount) {
-	m.gate, m.traffic.sent = other.gate.For(m.origin), other.traffic.sent
+	m.gate = other.gate.For(m.origin)
 }
 
 // mount returns the mount that has a name now. A read keeps the one that it began with.

@@ -5,12 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node/internal/stats"
 	"github.com/lakecache/lakecache/node/internal/versions"
 )
+
+// sameTimeFor is how long after a time that is known to the second another version may still be given
+// it, with a second to spare for the clocks.
+const sameTimeFor = 2 * time.Second
 
 // A File is one version of a path, opened for one request. It holds no resources, so there is
 // nothing to close. It is safe for concurrent use if the request's Watcher is.
@@ -19,6 +24,13 @@ type File struct {
 	mount   *mount
 	version *versions.File
 	request lake.Request
+	opening *opening // nil if the version was known
+}
+
+// An opening is what it cost to find a file's version. The file's first read reports it as its own.
+type opening struct {
+	lake.Tally
+	reported atomic.Bool
 }
 
 // Info describes the file's version. The caller must not change it.
@@ -26,23 +38,34 @@ func (f *File) Info() *lake.Info { return &f.version.Info }
 
 // Open resolves the version that a request means, which is step 1 of a read.
 func (n *Node) Open(ctx context.Context, r lake.Request) (File, error) {
-	m, version, err := n.resolve(ctx, &r, noHints)
-	if err == nil && version.Info.Mode.IsDir() {
+	f := File{node: n, request: r}
+	err := f.resolve(ctx, noHints)
+	if err == nil && f.Info().Mode.IsDir() {
 		err = lake.ErrFolder
 	}
-	if err != nil {
+	if f.recordOpening(err); err != nil {
 		return File{}, n.failed("open", &r, err)
 	}
-	return File{node: n, mount: m, version: version, request: r}, nil
+	return f, nil
 }
 
 // Stat describes a file, as Open would find it, or a folder.
 func (n *Node) Stat(ctx context.Context, r lake.Request) (lake.Info, error) {
-	_, version, err := n.resolve(ctx, &r, noHints)
-	if err != nil {
-		return lake.Info{}, n.failed("stat", &r, err)
+	d, err := n.Describe(ctx, r)
+	return d.Info, err
+}
+
+// Describe is Stat that also says whether the answer is stale.
+func (n *Node) Describe(ctx context.Context, r lake.Request) (lake.Description, error) {
+	r.Head = true
+	f := File{node: n, request: r}
+	err := f.resolve(ctx, noHints)
+	if f.recordOpening(err); err != nil {
+		return lake.Description{}, n.failed("stat", &r, err)
 	}
-	return version.Info, nil
+	d := lake.Description{Info: *f.Info()}
+	d.Age, d.Stale = f.Stale()
+	return d, nil
 }
 
 // failed counts an error and names its operation.
@@ -53,106 +76,139 @@ func (n *Node) failed(operation string, r *lake.Request, err error) error {
 	return fmt.Errorf("%s %.200q: %w", operation, string(r.Path), err)
 }
 
-func (n *Node) resolve(ctx context.Context, r *lake.Request, h hints) (*mount, *versions.File, error) {
-	m, err := n.mount(r.Path.Mount())
-	if err != nil {
-		return nil, nil, err
+// recordOpening counts what no read will: a HEAD, a failure, and any wait, since a read may never follow.
+func (f *File) recordOpening(err error) {
+	r := &f.request
+	if r.Purpose != lake.ForClient || f.opening == nil && (!r.Head || err != nil) {
+		return
+	}
+	call := stats.Read{Path: r.Path, Failed: err != nil || f.Info().Mode.IsDir(), Opening: !r.Head && err == nil}
+	if f.opening != nil {
+		call.Tally = f.opening.Tally
+	}
+	if r.Head {
+		call.Tally.ClientCalls[lake.CallHead] = 1
+	} else if err != nil {
+		call.Tally.ClientCalls[lake.CallGet] = 1
+	}
+	if err == nil {
+		call.Table = f.version.Scope
+		if _, stale := f.Stale(); stale && r.Head {
+			call.Tally.Stale = 1
+		}
+	}
+	f.node.recordCall(f.mount, r, &call)
+}
+
+// resolve sets f's mount and version.
+func (f *File) resolve(ctx context.Context, h hints) (err error) {
+	n, r := f.node, &f.request
+	if f.mount, err = n.mount(r.Path.Mount()); err != nil {
+		return err
 	}
 	if len(r.QueryID) > lake.MaxQueryIDBytes {
-		return nil, nil, fmt.Errorf("%w: query ID of %d bytes is over the limit of %d", lake.ErrInvalid, len(r.QueryID), lake.MaxQueryIDBytes)
+		return fmt.Errorf("%w: query ID of %d bytes is over the limit of %d", lake.ErrInvalid, len(r.QueryID), lake.MaxQueryIDBytes)
 	}
 	if r.Scope != "" {
 		if r.Scope, err = lake.ParseScope(string(r.Scope)); err != nil {
-			return nil, nil, err
+			return err
 		}
 	}
-
-	var version *versions.File
-	switch last, trusted := n.versions.Last(r.Path, time.Now()); {
-	case r.Want.Named():
-		version, err = n.resolveNamed(ctx, m, r, last, trusted)
-	case r.Fresh || last != nil && r.End > last.Info.Length:
-		version, err = n.ask(ctx, m, r, hints{likelyLength: h.likelyLength})
-	case trusted && (h.maxAge == lake.Never || n.versions.Age(r.Path) < h.maxAge):
-		version = last
-	default:
-		version, err = n.ask(ctx, m, r, hints{min(h.maxAge, m.maxAge(r.Path)), h.likelyLength})
+	need := versions.Need{
+		Era: f.mount.era, Within: h.maxAge, Head: r.Head, Vouched: r.Immutable, MayBeStale: !r.Fresh, Range: r.Range, End: r.End,
 	}
-	return m, version, err
+	if r.Fresh {
+		need.Within = 0
+	}
+	if r.Want.Named() {
+		return f.resolveNamed(ctx, need)
+	}
+	if f.version = n.versions.Serve(r.Path, time.Now(), &need); f.version != nil {
+		return nil
+	}
+	return f.look(h, func(l *lookup) (*versions.File, error) { return l.check(ctx, need, r.Watcher) })
 }
 
 // resolveNamed finds the version that the caller names, with no origin call if it is known here.
-func (n *Node) resolveNamed(ctx context.Context, m *mount, r *lake.Request, last *versions.File, trusted bool) (*versions.File, error) {
+func (f *File) resolveNamed(ctx context.Context, need versions.Need) error {
+	n, m, r := f.node, f.mount, &f.request
 	// Permissions change under the same version, so a mount that goes by them needs a recent stat.
 	checksRights := r.Purpose == lake.ForClient && m.PublicOnly
-	if last != nil && !r.Fresh && r.Want.Matches(&last.Info) && (trusted || !checksRights) {
-		return last, nil
+	last, seen := n.versions.Last(r.Path, m.era)
+	if last != nil && !r.Fresh && isNamed(r.Want, &last.Info, seen) && (!checksRights || n.versions.Serve(r.Path, time.Now(), &need) != nil) {
+		f.version = last
+		return nil
 	}
 	if r.Purpose.OnlyHits() || last == nil && !r.Fresh && !checksRights && !m.overlaps {
-		if e := n.entryOf(r.Path); e != nil && r.Want.Matches(new(e.Info())) {
-			version := n.file(m, lake.Path(strings.Clone(string(r.Path))), e.Info())
+		if e := n.entryOf(r.Path); e != nil && isNamed(r.Want, new(e.Info()), e.SeenAt()) {
+			f.version = n.file(m, lake.Path(strings.Clone(string(r.Path))), e.Info())
 			if !m.overlaps {
-				n.versions.Recall(version)
+				n.versions.Recall(f.version, e.SeenAt())
 			}
-			return version, nil
+			return nil
 		}
 	}
 	if r.Purpose.OnlyHits() {
-		return nil, lake.ErrNotCached
+		return lake.ErrNotCached
 	}
 
-	if l := n.newLookup(m, r, hints{}); l.isMiss() && l.hasOwner() && !checksRights {
-		if version, _, err := l.askOwner(ctx); err == nil && r.Want.Matches(&version.Info) {
-			n.versions.Recall(version)
-			return version, nil
+	err := f.look(hints{}, func(l *lookup) (*versions.File, error) {
+		if l.asksOwner {
+			if version, _, err := l.askOwner(ctx, 0); err == nil && r.Want.Matches(&version.Info) {
+				n.versions.Recall(version, time.Now().Add(-time.Second)) // the owner has gone by the same rule
+				return version, nil
+			}
+			l.asksOwner, l.isMiss = false, false
 		}
-	}
-	version, err := n.ask(ctx, m, r, hints{})
+		return l.check(ctx, versions.Need{Era: m.era}, r.Watcher)
+	})
 	switch {
 	case errors.Is(err, lake.ErrNotFound):
-		return nil, fmt.Errorf("%w: the origin has no such file now", lake.ErrChanged)
-	case err == nil && !r.Want.Matches(&version.Info):
-		return nil, fmt.Errorf("%w: the origin has another version", lake.ErrChanged)
+		return fmt.Errorf("%w: the origin has no such file now", lake.ErrChanged)
+	case err == nil && !r.Want.Matches(f.Info()):
+		return fmt.Errorf("%w: the origin has another version", lake.ErrChanged)
 	}
-	return version, err
+	return err
 }
 
-func (n *Node) ask(ctx context.Context, m *mount, r *lake.Request, h hints) (*versions.File, error) {
+// isNamed reports whether w names a version that the origin was last seen to have at some time. A version
+// that was seen only in the second of its writing may have been replaced under the same time and length,
+// so it is then taken for no longer than any check is by default.
+func isNamed(w lake.Want, info *lake.Info, seen time.Time) bool {
+	return w.Matches(info) && (w.Tag != "" || !info.CoarseTime || seen.Sub(info.ModTime) >= sameTimeFor || time.Since(seen) < time.Second)
+}
+
+// look sets f's version to what find gets from a lookup, and notes the cost.
+func (f *File) look(h hints, find func(*lookup) (*versions.File, error)) (err error) {
 	// Only canonical paths enter the table, so a hit needn't check its own.
-	if p, err := lake.ParsePath(string(r.Path)); err != nil {
-		return nil, err
-	} else if p != r.Path {
-		return nil, fmt.Errorf("%w: the path starts or ends with a slash", lake.ErrInvalid)
+	if p, err := lake.ParsePath(string(f.request.Path)); err != nil {
+		return err
+	} else if p != f.request.Path {
+		return fmt.Errorf("%w: the path starts or ends with a slash", lake.ErrInvalid)
 	}
-	return n.versions.AskBy(ctx, r.Path, m.uri(r.Path), h.maxAge, r.Watcher, n.newLookup(m, r, h).find)
-}
-
-// stat is the version table's way to the origin.
-func (n *Node) stat(ctx context.Context, p lake.Path) (*versions.File, error) {
-	m, err := n.mount(p.Mount())
-	if err != nil {
-		return nil, err
-	}
-	info, err := m.gate.Stat(ctx, p.Key(), false)
-	if err != nil {
-		return nil, err
-	}
-	return n.file(m, p, info), nil
+	l, began := f.node.newLookup(f.mount, &f.request, h), time.Now()
+	f.version, err = find(l)
+	f.opening = &opening{Tally: l.cost(time.Since(began))}
+	return err
 }
 
 // learned frees the cached version of p if the origin has just named another, or none.
 func (n *Node) learned(p lake.Path, current *versions.File) {
-	e := n.entryOf(p)
-	if e != nil && (current == nil || current.Object != e.Object || current.Info.Uncacheable) {
+	switch e := n.entryOf(p); {
+	case e == nil:
+	case current == nil || current.Object != e.Object || current.Info.Uncacheable:
+		n.listings.Drop(e.URI)
 		n.drop(e, lake.MissNewVersion)
-	} else if e != nil {
+	default:
 		n.catalog.Refresh(e, current.Info)
+		n.saveCheck(current)
 	}
 }
 
 // refuted forgets and frees a version that an origin read has found gone.
 func (n *Node) refuted(version *versions.File) {
 	n.versions.Refute(version)
+	n.listings.Drop(version.URI)
 	if e := n.catalog.Find(version.Object); e != nil {
 		n.drop(e, lake.MissNewVersion)
 	}

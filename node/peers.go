@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"io"
 	"time"
@@ -39,14 +40,28 @@ func (r *read) readThroughOwner(end int64) error {
 // forward reads [pos, end) through one node. It tells that node's failure, which the read can go
 // round, from one that ends the read.
 func (r *read) forward(id string, end int64) (peerErr, err error) {
-	relay := &relay{dst: r.dst, watcher: r.request.Watcher}
+	ctx, cancel := context.WithCancelCause(r.ctx)
+	defer cancel(nil)
+	began := time.Now()
+	link := linkWatch{node: r.node, mount: r.mount, path: r.version.Path, id: id, heard: began, cancel: cancel}
+	relay := &relay{dst: r.dst, watcher: r.request.Watcher, link: link}
 	request := lake.Request{
 		Path: r.version.Path, Want: r.Info().Want(), Scope: r.request.Scope,
 		CacheHere: true, Purpose: lake.ForPeer, Watcher: relay,
 	}
-	began := time.Now()
-	theirs, peerErr := r.node.cfg.Peers.Read(r.ctx, id, r.version.URI, request, r.pos, end-r.pos, relay.sink())
-	r.tally.PeerTime += time.Since(began)
+	theirs, peerErr := r.node.cfg.Peers.Read(ctx, id, r.version.URI, request, r.pos, end-r.pos, relay.sink())
+	took := time.Since(began)
+	if peerErr != nil && errors.Is(context.Cause(ctx), errSickLink) {
+		peerErr = context.Cause(ctx)
+	}
+	if errors.Is(peerErr, errSickLink) || errors.Is(peerErr, lake.ErrOrigin) {
+		theirs.OriginTime = max(theirs.OriginTime, time.Since(relay.link.heard)) // it may have sent no tally
+	}
+	waited := min(theirs.OriginTime, took)
+	r.tally.OriginTime += waited
+	r.tally.PeerTime += took - waited
+	r.tally.CheckTime += min(theirs.CheckTime, waited)
+	r.tally.OriginCalls.Add(theirs.OriginCalls)
 	r.tally.FetchedBytes += theirs.FetchedBytes
 	for source, bytes := range theirs.Bytes {
 		r.tally.Bytes[relayed(lake.Source(source))] += bytes
@@ -70,6 +85,7 @@ func relayed(source lake.Source) lake.Source {
 type relay struct {
 	dst     io.Writer
 	watcher lake.Watcher
+	link    linkWatch
 	err     error // dst's failure
 }
 
@@ -92,12 +108,14 @@ func (r *relay) sink() io.Writer {
 }
 
 func (r *relay) Waiting() {
+	r.link.Waiting()
 	if r.watcher != nil {
 		r.watcher.Waiting()
 	}
 }
 
 func (r *relay) Serving(source lake.Source) {
+	r.link.Serving(source)
 	if r.watcher != nil {
 		r.watcher.Serving(relayed(source))
 	}

@@ -116,14 +116,27 @@ func (f *File) begin(ctx context.Context, dst lake.Sink, off, n int64) read {
 func (r *read) finish(off int64, err error) (lake.Tally, error) {
 	r.tally.Reads = 1
 	r.tally.Elapsed = time.Since(r.began)
+	var opening *lake.Tally
+	if r.opening != nil && !r.opening.reported.Swap(true) {
+		opening = &r.opening.Tally
+	}
 	if r.request.Purpose == lake.ForClient {
+		if r.tally.ClientCalls[lake.CallGet] = 1; !r.version.StaleSince.IsZero() {
+			r.tally.Stale = 1
+		}
 		r.node.stats.Record(&stats.Read{
 			Path: r.version.Path, Offset: off, Length: r.end - off, Table: r.scope.Table(),
 			QueryID: r.request.QueryID, Client: r.request.Client,
-			Ended: r.began.Add(r.tally.Elapsed), Tally: r.tally, Failed: err != nil,
+			Ended: r.began.Add(r.tally.Elapsed), Tally: r.tally, Failed: err != nil, Check: opening,
 		})
 	}
+	if opening != nil {
+		r.tally.Add(*opening)
+	}
 	if err != nil {
+		if errors.Is(err, lake.ErrDenied) {
+			r.node.versions.Doubt(r.version.URI)
+		}
 		err = r.node.failed("read", &r.request, err)
 	}
 	return r.tally, err

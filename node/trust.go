@@ -1,8 +1,9 @@
 package node
 
 import (
-	"context"
+	"cmp"
 	"encoding/binary"
+	"maps"
 	"strings"
 	"time"
 
@@ -48,9 +49,6 @@ func (m *mount) terms(p lake.Path, uri string) versions.Terms {
 	}
 	return t
 }
-
-// maxAge returns how long a stat of p is trusted.
-func (m *mount) maxAge(p lake.Path) time.Duration { return m.terms(p, m.uri(p)).MaxAge }
 
 // file derives what reads need from the origin's word on p.
 func (n *Node) file(m *mount, p lake.Path, info lake.Info) *versions.File {
@@ -101,13 +99,7 @@ func (n *Node) LimitTrust(roots []string, limit time.Duration, until time.Time) 
 // recallTrust makes the version table and the cache of listings, once the records have been read.
 func (n *Node) recallTrust() {
 	n.versions = versions.New(versions.Config{
-		Stat: n.stat, Go: n.background, Refresh: n.refresh, Learned: n.accepted, Saved: n.saved, SaveDoubt: n.saveChange,
-		Era: func(p lake.Path) uint64 {
-			if m, err := n.mount(p.Mount()); err == nil {
-				return m.era
-			}
-			return 0
-		},
+		Go: n.background, Refresh: n.refresh, Learned: n.learned, Saved: n.saved, SaveDoubt: n.saveChange,
 	})
 	n.listings = listings.New(keptListingBytes, n.versions.DoubtedSince)
 	for uri, note := range n.db.TakeNotes(changedNote) {
@@ -115,21 +107,34 @@ func (n *Node) recallTrust() {
 			n.versions.RecallDoubt(uri, time.Unix(0, nanos))
 		}
 	}
-	// A URI doesn't say which server has the bucket, nor whose rights a check was made with.
-	stores := n.db.TakeNotes(storeNote)
-	for m := range n.Mounts().All() {
-		if before, known := stores[m.Name]; known && string(before) != storeOf(m) {
-			n.ForgetURI("")
-		}
+	before := &stores{byMount: map[string]string{}}
+	for name, note := range n.db.TakeNotes(storeNote) {
+		before.byMount[name] = string(note)
 	}
-	n.saveStores()
+	n.stores.Store(before)
+	if n.saveStores(); !n.stores.Load().changed.IsZero() {
+		n.ForgetURI("")
+	}
 }
 
-// saveStores notes what the mounts' saved checks are checks of.
+// stores says what checks are checks of, since a URI names neither the server that has the bucket nor
+// whose rights a check was made with. It is immutable.
+type stores struct {
+	byMount map[string]string
+	changed time.Time // when a mount was last given another
+}
+
+// saveStores notes the stores of the mounts in force. Its calls must not overlap.
 func (n *Node) saveStores() {
+	before := n.stores.Load()
+	now := &stores{maps.Clone(before.byMount), before.changed}
 	for m := range n.Mounts().All() {
+		if now.byMount[m.Name] = storeOf(m); cmp.Or(before.byMount[m.Name], storeOf(m)) != storeOf(m) {
+			now.changed = time.Now()
+		}
 		n.db.PutNote(storeNote+m.Name, []byte(storeOf(m)))
 	}
+	n.stores.Store(now)
 }
 
 func storeOf(m *lake.Mount) string { return m.Endpoint + "\n" + m.Profile + "\n" + m.RoleARN }
@@ -140,17 +145,6 @@ func (n *Node) saveChange(uri string, at time.Time) {
 		note = binary.AppendVarint(nil, at.UnixNano())
 	}
 	n.db.PutNote(changedNote+uri, note)
-}
-
-// accepted hears each new answer of the version table. The file is nil if p is gone.
-func (n *Node) accepted(p lake.Path, current *versions.File) {
-	if e := n.entryOf(p); e != nil && (current == nil || current.Object != e.Object) {
-		n.listings.Drop(e.URI)
-	}
-	n.learned(p, current)
-	if current != nil {
-		n.saveCheck(current)
-	}
 }
 
 // saveCheck puts the time of a version's last check in its record, if that could be of use after a
@@ -194,8 +188,9 @@ func (n *Node) ownsRecords(m *mount) bool {
 	return true
 }
 
-// refresh renews the check of a file in use.
-func (n *Node) refresh(ctx context.Context, version *versions.File, _ time.Duration) (*versions.File, time.Duration, error) {
-	current, err := n.stat(ctx, version.Path)
-	return current, 0, err
+// sharesChecks reports whether another node's check will do for m. It won't soon after this node has been
+// pointed at another store, since the other may not have been yet.
+func (n *Node) sharesChecks(m *mount) bool {
+	stores := n.stores.Load()
+	return time.Since(stores.changed) >= max(m.immutableFor, vouchedTrust) && n.ownsRecords(m)
 }

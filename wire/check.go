@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"io/fs"
-	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -16,44 +15,58 @@ import (
 func Check(c *lake.Check) *api.Check {
 	return &api.Check{
 		Offset: c.Range.Offset, Length: c.Range.Length, MaxAge: durationpb.New(c.MaxAge),
-		End: c.End, LikelyLength: c.LikelyLength, Checksums: c.Checksums, FilesOnly: c.FilesOnly,
+		End: c.End, LikelyLength: c.LikelyLength, Checksums: c.Checksums, FilesOnly: c.FilesOnly, Immutable: c.Immutable,
 	}
 }
 
 // ParseCheck undoes [Check], given the rest of the request.
 func ParseCheck(m *api.Check, r lake.Request) lake.Check {
 	r.Range = lake.Range{Offset: m.GetOffset(), Length: m.GetLength()}
-	r.End, r.Checksums, r.FilesOnly = m.GetEnd(), m.GetChecksums(), m.GetFilesOnly()
+	r.End, r.Checksums, r.FilesOnly, r.Immutable = m.GetEnd(), m.GetChecksums(), m.GetFilesOnly(), m.GetImmutable()
 	return lake.Check{Request: r, MaxAge: m.GetMaxAge().AsDuration(), LikelyLength: max(m.GetLikelyLength(), 0)}
 }
 
+// Described returns the message for a file, which says if it is stale.
+func Described(p lake.Path, d *lake.Description) *api.FileInfo {
+	m := Info(p, &d.Info)
+	if d.Stale {
+		m.Stale = durationpb.New(d.Age)
+	}
+	return m
+}
+
 // Checked returns the answer to a check.
-func Checked(p lake.Path, info *lake.Info, age time.Duration) *api.FileInfo {
-	m := Info(p, info)
-	m.Checked = &api.Checked{Headers: []byte(info.Headers), CoarseTime: info.CoarseTime, Uncacheable: info.Uncacheable}
-	if age != lake.Never {
-		m.Checked.Age = durationpb.New(age)
+func Checked(p lake.Path, d *lake.Description) *api.FileInfo {
+	m := Described(p, d)
+	m.Checked = &api.Checked{
+		Headers: []byte(d.Headers), CoarseTime: d.CoarseTime, Uncacheable: d.Uncacheable, OriginRequests: calls(d.OriginCalls),
+		Mode: uint32(d.Mode), Owner: []byte(d.Owner), Group: []byte(d.Group), Target: []byte(d.Target), SettlesAt: timestamp(d.SettlesAt),
+	}
+	if d.Age != lake.Never {
+		m.Checked.Age = durationpb.New(d.Age)
 	}
 	return m
 }
 
 // ParseChecked undoes [Checked]. It reports false for the answer of a release that knows no checks.
-func ParseChecked(m *api.FileInfo) (info lake.Info, age time.Duration, ok bool) {
+func ParseChecked(m *api.FileInfo) (d lake.Description, ok bool) {
 	checked := m.GetChecked()
-	info = lake.Info{
-		Version: lake.Version{Tag: m.GetVersion().GetTag(), Length: m.GetVersion().GetLength()}, Mode: fs.FileMode(m.GetPermissions()).Perm(),
+	d = lake.Description{Stale: m.GetStale() != nil, Age: lake.Never, OriginCalls: parseCalls(checked.GetOriginRequests())}
+	d.Info = lake.Info{
+		Version: lake.Version{Tag: m.GetVersion().GetTag(), Length: m.GetVersion().GetLength()}, Mode: fs.FileMode(checked.GetMode()),
 		Headers: lake.Headers(checked.GetHeaders()), CoarseTime: checked.GetCoarseTime(), Uncacheable: checked.GetUncacheable(),
+		Owner: string(checked.GetOwner()), Group: string(checked.GetGroup()), Target: string(checked.GetTarget()),
 	}
 	if t := m.GetVersion().GetModTime(); t != nil {
-		info.ModTime = t.AsTime()
+		d.ModTime = t.AsTime()
 	}
-	if m.GetFolder() {
-		info.Mode |= fs.ModeDir
+	if t := checked.GetSettlesAt(); t != nil {
+		d.SettlesAt = t.AsTime()
 	}
-	if age = lake.Never; checked.GetAge() != nil {
-		age = checked.GetAge().AsDuration()
+	if checked.GetAge() != nil {
+		d.Age = checked.GetAge().AsDuration()
 	}
-	return info, age, checked != nil
+	return d, checked != nil
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

@@ -49,10 +49,8 @@ func ParseTally(m *api.Tally) lake.Tally {
 		OriginTime:   m.GetOriginTime().AsDuration(),
 		CheckTime:    m.GetCheckTime().AsDuration(),
 		Stale:        m.GetStaleAnswers(),
-	}
-	for kind := range t.ClientCalls {
-		name := lake.Call(kind).String()
-		t.ClientCalls[kind], t.OriginCalls[kind] = m.GetClientRequests()[name], m.GetOriginRequests()[name]
+		ClientCalls:  parseCalls(m.GetClientRequests()),
+		OriginCalls:  parseCalls(m.GetOriginRequests()),
 	}
 	t.Bytes[lake.FromCache], t.Bytes[lake.FromPeer] = m.GetCacheBytes(), m.GetPeerBytes()
 	for source := lake.MissCold; source < lake.Sources; source++ {
@@ -106,6 +104,13 @@ func calls(c lake.Calls) (byKind map[string]int64) {
 		}
 	}
 	return byKind
+}
+
+func parseCalls(byKind map[string]int64) (c lake.Calls) {
+	for kind := range c {
+		c[kind] = byKind[lake.Call(kind).String()]
+	}
+	return c
 }
 
 func duration(d time.Duration) *durationpb.Duration {

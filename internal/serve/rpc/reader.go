@@ -66,14 +66,14 @@ func (r *Reader) stat(ctx context.Context, call *api.StatRequest) (*api.FileInfo
 		}
 		return nil, err
 	}
-	info, err := r.Node.Stat(ctx, request)
+	info, err := r.Node.Describe(ctx, request)
 	if err == nil && info.Target != "" {
-		err = r.authorize(ctx, targetOf(request.Path, &info))
+		err = r.authorize(ctx, targetOf(request.Path, &info.Info))
 	}
 	if err != nil {
 		return nil, err
 	}
-	return wire.Info(request.Path, &info), nil
+	return wire.Described(request.Path, &info), nil
 }
 
 // check answers another node that is about to read through this one.
@@ -85,11 +85,11 @@ func (r *Reader) check(ctx context.Context, call *api.StatRequest) (*api.FileInf
 	if err != nil {
 		return nil, err
 	}
-	info, age, err := r.Node.Check(ctx, wire.ParseCheck(call.GetCheck(), request))
+	described, err := r.Node.Check(ctx, wire.ParseCheck(call.GetCheck(), request))
 	if err != nil {
 		return nil, err
 	}
-	return wire.Checked(request.Path, &info, age), nil
+	return wire.Checked(request.Path, &described), nil
 }
 
 // Read streams a range of one version.
@@ -144,7 +144,9 @@ func (r *Reader) copy(ctx context.Context, request lake.Request, out *readStream
 		return lake.Tally{}, fmt.Errorf("read %q: %w: offset %d of %d bytes", request.Path, lake.ErrRange, off, info.Length)
 	}
 	length = min(length, info.Length-off)
-	out.begin(wire.Info(request.Path, info), off, length)
+	described := lake.Description{Info: *info}
+	described.Age, described.Stale = file.Stale()
+	out.begin(wire.Described(request.Path, &described), off, length)
 	return file.Copy(ctx, out, off, length)
 }
 

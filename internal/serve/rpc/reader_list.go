@@ -36,7 +36,11 @@ func (r *Reader) List(call *api.ListRequest, stream grpc.ServerStreamingServer[a
 
 func (r *Reader) list(ctx context.Context, given string) (visible []*api.FileInfo, err error) {
 	if given == "" || given == "/" {
-		for m := range r.Node.Mounts().All() {
+		mounts, err := r.Node.ListMounts(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range mounts {
 			if r.listable(ctx, m.Path("")) {
 				visible = append(visible, bareFolder(m.Path("")))
 			}

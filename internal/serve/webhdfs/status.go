@@ -61,7 +61,9 @@ func (c *call) stat() (lake.Info, error) {
 	if c.path == root {
 		return madeUpFolder, nil
 	}
-	return c.Node.Stat(c.r.Context(), c.request())
+	d, err := c.Node.Describe(c.r.Context(), c.request())
+	c.markStale(d.Age, d.Stale)
+	return d.Info, err
 }
 
 func (c *call) getFileStatus() error {

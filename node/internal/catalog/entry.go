@@ -85,6 +85,9 @@ func (e *Entry) CheckedAt() time.Time {
 	return time.Time{}
 }
 
+// SeenAt returns the last time at which the origin is known to have had the version.
+func (e *Entry) SeenAt() time.Time { return time.Unix(0, max(e.admittedNanos, e.checkedNanos.Load())) }
+
 // Age returns the time since the version's admission, by the wall clock.
 func (e *Entry) Age(now time.Time) time.Duration {
 	return time.Duration(now.UnixNano() - e.admittedNanos)

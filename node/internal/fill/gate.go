@@ -2,14 +2,12 @@ package fill
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/node/internal/traffic"
 	"github.com/lakecache/lakecache/origin"
 )
 
@@ -20,16 +18,13 @@ const (
 	// Every readsPerHedge reads earn one hedge, and savedHedges can be saved up.
 	readsPerHedge = 20
 	savedHedges   = 4
-
-	// queueTimeout bounds the wait for a slot, so that requests don't pile up behind a dead origin.
-	queueTimeout = time.Minute
 )
 
 // A Gate stands in front of an origin. It limits the stats and the reads that run at once, each
 // apart so that long reads don't hold up stats, and repeats an unusually slow read within a budget.
 type Gate struct {
 	origin.Origin
-	stats, reads *semaphore.Weighted
+	stats, reads *traffic.Slots
 	maxRequests  int
 	*Counters
 
@@ -39,7 +34,11 @@ type Gate struct {
 }
 
 // Counters say what has gone through one or more gates.
-type Counters struct{ Stats, Reads, Hedges, FetchedBytes atomic.Int64 }
+type Counters struct {
+	Stats, Reads, Hedges, FetchedBytes atomic.Int64
+	// Sent counts requests as the origin sees them, with retries. Calls that pass the gate by add theirs.
+	Sent traffic.Meter
+}
 
 // For returns a gate with its own slots for another origin, which adds to g's counters.
 func (g *Gate) For(o origin.Origin) *Gate {
@@ -51,32 +50,20 @@ func (g *Gate) For(o origin.Origin) *Gate {
 // NewGate returns a gate that lets through maxRequests stats and as many reads at a time.
 func NewGate(o origin.Origin, maxRequests int) *Gate {
 	return &Gate{
-		Origin: o, stats: semaphore.NewWeighted(int64(maxRequests)), reads: semaphore.NewWeighted(int64(maxRequests)),
+		Origin: o, stats: traffic.NewSlots(maxRequests), reads: traffic.NewSlots(maxRequests),
 		maxRequests: maxRequests, Counters: new(Counters),
 	}
 }
 
-func enter(ctx context.Context, slots *semaphore.Weighted) error {
-	if slots.TryAcquire(1) {
-		return nil
-	}
-	queued, cancel := context.WithTimeout(ctx, queueTimeout)
-	defer cancel()
-	if slots.Acquire(queued, 1) == nil {
-		return nil
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return fmt.Errorf("%w: no answer to earlier requests for %v", lake.ErrOrigin, queueTimeout)
-}
-
 // Stat describes the file or folder at key. With filesOnly a folder may pass for missing.
 func (g *Gate) Stat(ctx context.Context, key string, filesOnly bool) (lake.Info, error) {
-	if err := enter(ctx, g.stats); err != nil {
+	leave, err := g.stats.Enter(ctx, key)
+	if err != nil {
 		return lake.Info{}, err
 	}
-	defer g.stats.Release(1)
+	defer leave()
+	ctx, end := g.Sent.Begin(ctx, lake.CallHead)
+	defer end()
 	g.Stats.Add(1)
 	if o, ok := g.Origin.(fileStatter); ok && filesOnly {
 		return o.StatFile(ctx, key)
@@ -108,10 +95,11 @@ func (g *Gate) Fetch(ctx context.Context, key string, v lake.Version, x *Fetch) 
 
 // Read implements [origin.Origin].
 func (g *Gate) Read(ctx context.Context, key string, v lake.Version, off int64, buffers [][]byte) error {
-	if err := enter(ctx, g.reads); err != nil {
+	leave, err := g.reads.Enter(ctx, key)
+	if err != nil {
 		return err
 	}
-	defer g.reads.Release(1)
+	defer leave()
 	g.Reads.Add(1)
 	var n int64
 	for _, buffer := range buffers {
@@ -125,8 +113,8 @@ func (g *Gate) Read(ctx context.Context, key string, v lake.Version, off int64, 
 	began := time.Now()
 	timer := time.AfterFunc(g.hedgeDelay(), func() {
 		var data []byte
-		g.hedge(func() {
-			if data = make([]byte, n); g.Origin.Read(race, key, v, off, [][]byte{data}) != nil {
+		g.hedge(key, func() {
+			if data = make([]byte, n); g.send(race, key, v, off, [][]byte{data}) != nil {
 				data = nil
 			}
 		})
@@ -135,7 +123,7 @@ func (g *Gate) Read(ctx context.Context, key string, v lake.Version, off int64, 
 		}
 		hedged <- data
 	})
-	err := g.Origin.Read(race, key, v, off, buffers)
+	err = g.send(race, key, v, off, buffers)
 	if !timer.Stop() {
 		if err == nil {
 			finish()
@@ -154,12 +142,19 @@ func (g *Gate) Read(ctx context.Context, key string, v lake.Version, off int64, 
 	return err
 }
 
+func (g *Gate) send(ctx context.Context, key string, v lake.Version, off int64, buffers [][]byte) error {
+	ctx, end := g.Sent.Begin(ctx, lake.CallGet)
+	defer end()
+	return g.Origin.Read(ctx, key, v, off, buffers)
+}
+
 // hedge repeats a request if the budget and a free slot allow it.
-func (g *Gate) hedge(again func()) {
-	if !g.reads.TryAcquire(1) {
+func (g *Gate) hedge(key string, again func()) {
+	leave, ok := g.reads.TryEnter(key)
+	if !ok {
 		return
 	}
-	defer g.reads.Release(1)
+	defer leave()
 	if g.spendHedge() {
 		g.Hedges.Add(1)
 		again()

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin"
 )
 
@@ -19,10 +20,11 @@ func (g *Gate) Streams() bool {
 // fetchStream keeps its slot only for the bytes that are due at first. The rest come at the pace of
 // a client, which must not hold up other reads.
 func (g *Gate) fetchStream(ctx context.Context, key string, r origin.StreamRequest, x *Fetch) error {
-	if err := enter(ctx, g.reads); err != nil {
+	leave, err := g.reads.Enter(ctx, key)
+	if err != nil {
 		return err
 	}
-	leave := sync.OnceFunc(func() { g.reads.Release(1) })
+	leave = sync.OnceFunc(leave)
 	defer leave()
 	stream, err := g.open(ctx, key, r)
 	if err != nil {
@@ -41,10 +43,11 @@ func (g *Gate) fetchStream(ctx context.Context, key string, r origin.StreamReque
 // Stream makes a request whose body outlives ctx, and takes no slot: it will wait for memory, which
 // fetches hold while they wait for slots. Closing the body ends a read that is under way.
 func (g *Gate) Stream(ctx context.Context, key string, r origin.StreamRequest) (*origin.Stream, error) {
-	if err := enter(ctx, g.reads); err != nil {
+	leave, err := g.reads.Enter(ctx, key)
+	if err != nil {
 		return nil, err
 	}
-	defer g.reads.Release(1)
+	defer leave()
 	return g.open(ctx, key, r)
 }
 
@@ -58,7 +61,7 @@ func (g *Gate) open(ctx context.Context, key string, r origin.StreamRequest) (*o
 	began := time.Now()
 	timer := time.AfterFunc(g.hedgeDelay(), func() {
 		var stream *origin.Stream
-		g.hedge(func() { stream, _ = g.attempt(race, key, r) })
+		g.hedge(key, func() { stream, _ = g.attempt(race, key, r) })
 		if stream != nil {
 			finish()
 		}
@@ -83,7 +86,9 @@ func (g *Gate) open(ctx context.Context, key string, r origin.StreamRequest) (*o
 func (g *Gate) attempt(ctx context.Context, key string, r origin.StreamRequest) (*origin.Stream, error) {
 	own, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, cancel)
+	own, end := g.Sent.Begin(own, lake.CallGet)
 	stream, err := g.Origin.(origin.Streamer).Stream(own, key, r)
+	end()
 	if !stop() && err == nil {
 		stream.Body.Close()
 		err = ctx.Err()

@@ -130,7 +130,6 @@ func (r *Recorder) Record(read *Read) {
 // count adds a read to the figures. It needs mu.
 func (r *Recorder) count(read *Read) {
 	one := lake.Figures{Tally: read.Tally, First: read.Ended, Last: read.Ended}
-	one.ClientCalls[lake.CallGet] += one.Reads
 	if read.Failed {
 		one.Errors = one.Reads
 	}

@@ -18,6 +18,13 @@ type Meter struct {
 // Add counts one request.
 func (m *Meter) Add(kind lake.Call) { m.calls[kind].Add(1) }
 
+// AddAll counts requests that another meter has.
+func (m *Meter) AddAll(calls lake.Calls) {
+	for kind, n := range calls {
+		m.calls[kind].Add(n)
+	}
+}
+
 // Calls returns the counts so far.
 func (m *Meter) Calls() (calls lake.Calls) {
 	for kind := range calls {

@@ -3,7 +3,6 @@ package versions
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
@@ -15,10 +14,20 @@ import (
 // Until then it waits, so as to share the next one with others.
 const queuePatience = 50 * time.Millisecond
 
-// A Way finds the current version of one path. It also says how long before the call that version
-// was checked, which is 0 if it asked the origin. It runs in the background, and its context ends
-// when no one is waiting for it any more.
-type Way = func(context.Context) (*File, time.Duration, error)
+// A Find finds the version of one path, as checked less than maxAge ago. It also says how long before the
+// call that was, which is 0 if it asked the origin. It runs in the background, and its context ends once
+// it has returned or no one is waiting for it.
+type Find = func(ctx context.Context, maxAge time.Duration) (*File, time.Duration, error)
+
+// A Way is one means of finding a version.
+type Way struct {
+	Find Find
+	// Fetches says that it waits for bytes that aren't cached, for which a stale answer is no help.
+	Fetches bool
+}
+
+// ErrNoWay is how a way says that the next should be tried.
+var ErrNoWay = errors.New("no answer this way")
 
 // A Question asks for the version of a path.
 type Question struct {
@@ -31,14 +40,6 @@ type Question struct {
 	// Ways are tried in turn, if there is no stat to share, until one gives an answer that is recent
 	// enough. The last must ask the origin.
 	Ways []Way
-
-	detached bool
-}
-
-type route struct {
-	era      uint64
-	way      Way
-	detached bool
 }
 
 type stat struct {
@@ -59,25 +60,6 @@ type stat struct {
 	outdated bool
 }
 
-// Ask returns an answer that was checked after this call began, or less than maxAge before it.
-// The URI is that of p.
-func (t *Table) Ask(ctx context.Context, p lake.Path, uri string, maxAge time.Duration, watcher lake.Watcher) (*File, error) {
-	return t.Check(ctx, &Question{Path: p, URI: uri, Need: Need{Era: t.cfg.Era(p), Within: maxAge}, Watcher: watcher, Ways: []Way{t.direct(p)}})
-}
-
-// AskBy is Ask with the caller's own way to find the version.
-func (t *Table) AskBy(ctx context.Context, p lake.Path, uri string, maxAge time.Duration, watcher lake.Watcher, way Way) (*File, error) {
-	return t.Check(ctx, &Question{Path: p, URI: uri, Need: Need{Era: t.cfg.Era(p), Within: maxAge}, Watcher: watcher, Ways: []Way{way, t.direct(p)}, detached: true})
-}
-
-func (t *Table) direct(p lake.Path) Way {
-	p = lake.Path(strings.Clone(string(p)))
-	return func(ctx context.Context) (*File, time.Duration, error) {
-		file, err := t.cfg.Stat(ctx, p)
-		return file, 0, err
-	}
-}
-
 // Check returns a version that was checked after this call began, or within the time that the question
 // and the file's terms allow. If the origin fails or hangs, and both allow that, it returns a stale one.
 func (t *Table) Check(ctx context.Context, q *Question) (*File, error) {
@@ -95,15 +77,17 @@ func (t *Table) Check(ctx context.Context, q *Question) (*File, error) {
 		return st.tick > arrived.tick || time.Since(st.at) < maxAge && !t.DoubtedSince(q.URI, st.Mark)
 	}
 	for try := 0; ; try++ {
-		r := route{q.Era, q.Ways[min(try, len(q.Ways)-1)], q.detached}
-		st, ok := t.join(q.Path, usable, false, r)
+		way, allowance := q.Ways[min(try, len(q.Ways)-1)], t.Allowance(q.URI, maxAge)
+		find := func(ctx context.Context) (*File, time.Duration, error) { return way.Find(ctx, allowance) }
+		st, ok := t.join(q.Path, q.Era, usable, false, find)
 		if !ok {
 			if err := await.Within(ctx, st.done, q.Watcher, queuePatience-st.Age()); err != nil {
 				return nil, err
 			}
-			st, _ = t.join(q.Path, usable, true, r)
+			st, _ = t.join(q.Path, q.Era, usable, true, find)
 		}
-		switch stale, err := t.await(ctx, q, st); {
+		switch stale, err := t.await(ctx, q, st, way); {
+		case errors.Is(err, ErrNoWay):
 		case stale != nil || err != nil:
 			return stale, err
 		case st.age == 0 || !st.outdated && st.age < min(maxAge, st.file.For(&q.Need).MaxAge):
@@ -117,8 +101,8 @@ func (t *Table) Check(ctx context.Context, q *Question) (*File, error) {
 
 // await waits for a stat that the caller has joined, and leaves it. It returns neither a stale file
 // nor an error if the stat has found a version.
-func (t *Table) await(ctx context.Context, q *Question, st *stat) (stale *File, err error) {
-	if a := t.fallback(q); a != nil {
+func (t *Table) await(ctx context.Context, q *Question, st *stat, way Way) (stale *File, err error) {
+	if a := t.fallback(q); a != nil && !way.Fetches {
 		err = await.Within(ctx, st.done, q.Watcher, a.patience(q.Pace)-time.Since(st.at))
 		if a = t.fallback(q); a != nil && err == nil && !await.Closed(st.done) {
 			q.Pace.Failed()
@@ -130,7 +114,7 @@ func (t *Table) await(ctx context.Context, q *Question, st *stat) (stale *File, 
 	if err := await.Done(ctx, st.done, q.Watcher); err != nil {
 		return nil, err
 	}
-	if errors.Is(st.err, lake.ErrOrigin) {
+	if errors.Is(st.err, lake.ErrOrigin) && !way.Fetches {
 		if a := t.fallback(q); a != nil {
 			return a.goStale(), nil
 		}
@@ -149,28 +133,27 @@ func (t *Table) linger(st *stat, limit time.Duration, after func()) {
 
 // join returns a usable stat of p, which the caller must leave, and starts one if none is running. If
 // an unusable one is running, it returns that and false, unless told to overtake it.
-func (t *Table) join(p lake.Path, usable func(*stat) bool, overtake bool, r route) (*stat, bool) {
+func (t *Table) join(
+	p lake.Path, era uint64, usable func(*stat) bool, overtake bool, find func(context.Context) (*File, time.Duration, error),
+) (*stat, bool) {
 	s := t.shard(p)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p, e := t.entry(s, p)
-	if st := e.newest; st != nil && st.era == r.era && usable(st) {
+	if st := e.newest; st != nil && st.era == era && usable(st) {
 		st.waiters++
 		return st, true
-	} else if st != nil && st.era == r.era && !overtake {
+	} else if st != nil && st.era == era && !overtake {
 		return st, false
 	}
 	wanted, cancel := context.WithCancel(context.Background())
-	st := &stat{Mark: t.Now(), era: r.era, shard: s, entry: e, waiters: 1, cancel: cancel, done: make(chan struct{})}
+	st := &stat{Mark: t.Now(), era: era, shard: s, entry: e, waiters: 1, cancel: cancel, done: make(chan struct{})}
 	e.newest = st
 	e.running++
 	t.cfg.Go(func(ctx context.Context) {
 		defer close(st.done)
-		if !r.detached {
-			defer context.AfterFunc(ctx, cancel)()
-			ctx = wanted
-		}
-		st.file, st.age, st.err = r.way(ctx)
+		defer context.AfterFunc(ctx, cancel)()
+		st.file, st.age, st.err = find(wanted)
 		if t.settle(p, st) {
 			t.cfg.Learned(p, st.file)
 		}
@@ -200,7 +183,7 @@ func (t *Table) settle(p lake.Path, st *stat) (news bool) {
 	}
 	old, checked := e.answer, st.at.Add(-st.age)
 	if st.err == nil && st.age > 0 {
-		st.outdated = !checked.After(t.doubts.newest(st.file.URI).at) || t.listed.differ(t.seed, p, st.file.Info.Version) ||
+		st.outdated = st.age == lake.Never || !checked.After(t.doubts.newest(st.file.URI).at) || t.listed.differ(t.seed, p, st.file.Info.Version) ||
 			old != nil && old.checked.After(checked) && old.file.Info != st.file.Info
 	}
 	if st.tick > e.settled && !st.outdated && (old == nil || old.file.Era <= st.era) {

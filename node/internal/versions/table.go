@@ -62,12 +62,9 @@ func (t Terms) For(need *Need) Terms {
 
 // Config connects a table to the node.
 type Config struct {
-	// Stat asks the origin. It runs on a goroutine that Go starts.
-	Stat func(context.Context, lake.Path) (*File, error)
-	Go   func(func(context.Context))
-	// Era returns that of the path's mount now.
-	Era func(lake.Path) uint64
-	// Refresh finds the version of a file in use, as checked less than maxAge ago. See [Way].
+	// Go runs work in the background.
+	Go func(func(context.Context))
+	// Refresh is the [Find] for a file in use.
 	Refresh func(ctx context.Context, file *File, maxAge time.Duration) (*File, time.Duration, error)
 	// Learned hears each answer that the table accepts, before any caller does. The file is nil if
 	// the path is gone.
@@ -161,11 +158,11 @@ func (t *Table) remove(s *shard, p lake.Path) {
 	t.folders.remove(p)
 }
 
-// Recall notes a version known from before a restart, unless there is an answer already. It serves
-// callers that name it.
-func (t *Table) Recall(file *File) {
+// Recall notes a version that the origin was seen to have at some time, unless there is an answer
+// already. It serves only callers that name it.
+func (t *Table) Recall(file *File, seen time.Time) {
 	if t.known(file.Path, file.Era) == nil {
-		t.recall(&answer{file: file})
+		t.recall(&answer{file: file, checked: seen})
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 // A script is an origin whose nth stat takes the nth delay, and answers with the tag "n".
 type script struct {
 	*Table
+	stat    func(lake.Path) (*File, time.Duration, error)
 	mu      sync.Mutex
 	stats   int
 	learned []string
@@ -22,22 +23,21 @@ type script struct {
 
 func newScript(err error, delays ...time.Duration) *script {
 	s := new(script)
+	s.stat = func(p lake.Path) (*File, time.Duration, error) {
+		s.mu.Lock()
+		n := s.stats
+		s.stats++
+		s.mu.Unlock()
+		time.Sleep(delays[min(n, len(delays)-1)])
+		if err != nil {
+			return nil, 0, err
+		}
+		return &File{Path: p, URI: uri(p), Terms: Terms{MaxAge: time.Second}, Info: lake.Info{Version: lake.Version{Tag: fmt.Sprint(n)}}}, 0, nil
+	}
 	s.Table = New(Config{
-		Era:       func(lake.Path) uint64 { return 0 },
 		Saved:     func(lake.Path) (*File, time.Time) { return nil, time.Time{} },
 		SaveDoubt: func(string, time.Time) {},
 		Go:        func(work func(context.Context)) { go work(context.Background()) },
-		Stat: func(_ context.Context, p lake.Path) (*File, error) {
-			s.mu.Lock()
-			n := s.stats
-			s.stats++
-			s.mu.Unlock()
-			time.Sleep(delays[min(n, len(delays)-1)])
-			if err != nil {
-				return nil, err
-			}
-			return &File{Path: p, URI: uri(p), Terms: Terms{MaxAge: time.Second}, Info: lake.Info{Version: lake.Version{Tag: fmt.Sprint(n)}}}, nil
-		},
 		Learned: func(_ lake.Path, f *File) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
@@ -55,7 +55,8 @@ func uri(p lake.Path) string { return "file:///" + string(p) }
 func (s *script) ask(p lake.Path, maxAge time.Duration) func() string {
 	tag := make(chan string, 1)
 	go func() {
-		f, err := s.Ask(context.Background(), p, uri(p), maxAge, nil)
+		find := func(context.Context, time.Duration) (*File, time.Duration, error) { return s.stat(p) }
+		f, err := s.Check(context.Background(), &Question{Path: p, URI: uri(p), Need: Need{Within: maxAge}, Ways: []Way{{Find: find}}})
 		if err != nil {
 			tag <- err.Error()
 			return
@@ -67,8 +68,7 @@ func (s *script) ask(p lake.Path, maxAge time.Duration) func() string {
 }
 
 func (s *script) trusts(p lake.Path) bool {
-	_, trusted := s.Last(p, time.Now())
-	return trusted
+	return s.Serve(p, time.Now(), &Need{Within: lake.Never}) != nil
 }
 
 func expect(t *testing.T, want string, got ...any) {
@@ -101,7 +101,7 @@ func TestAnAnswerThatBeganEarlierIsDropped(t *testing.T) {
 		s := newScript(nil, 500*time.Millisecond, time.Millisecond)
 		slow, fast := s.ask("m/f", 0), s.ask("m/f", 0)
 		expect(t, "1 0", fast(), slow())
-		last, _ := s.Last("m/f", time.Now())
+		last, _ := s.Last("m/f", 0)
 		expect(t, "1 [1]", last.Info.Tag, s.learned)
 	})
 }
@@ -134,7 +134,7 @@ func TestTheTableIsBounded(t *testing.T) {
 	one := s.shard("m/0")
 	for i, added := 0, 0; added < 2*pathsPerShard; i++ {
 		if p := lake.Path(fmt.Sprint("m/", i)); s.shard(p) == one {
-			s.Recall(&File{Path: p, Terms: Terms{MaxAge: lake.Never}})
+			s.Recall(&File{Path: p, Terms: Terms{MaxAge: lake.Never}}, time.Now())
 			expect(t, "false", s.trusts(p))
 			added++
 		}

@@ -53,13 +53,13 @@ type Need struct {
 	End   int64
 }
 
-// Last returns the last answer for p, or nil, and whether it can still be taken as current.
-func (t *Table) Last(p lake.Path, now time.Time) (file *File, trusted bool) {
-	a := t.answer(p)
-	if a == nil || a.file.Era != t.cfg.Era(p) {
-		return nil, false
+// Last returns the last answer for p in an era, trusted or not, and when the origin was last seen to have
+// it. It returns nil if there is none.
+func (t *Table) Last(p lake.Path, era uint64) (file *File, seen time.Time) {
+	if a := t.answer(p); a != nil && a.file.Era == era {
+		return a.file, a.checked
 	}
-	return a.file, t.trusts(a, now, &Need{Within: lake.Never})
+	return nil, time.Time{}
 }
 
 // Serve returns the version of p if a need can be met without asking anyone, and otherwise nil. It
@@ -122,21 +122,11 @@ func (t *Table) refresh(a *answer, now time.Time, terms Terms) {
 		return
 	}
 	file, maxAge := a.file, t.Allowance(a.file.URI, due)
-	st, _ := t.join(file.Path, func(*stat) bool { return true }, false, route{era: file.Era, way: func(ctx context.Context) (*File, time.Duration, error) {
+	st, _ := t.join(file.Path, file.Era, func(*stat) bool { return true }, false, func(ctx context.Context) (*File, time.Duration, error) {
 		return t.cfg.Refresh(ctx, file, maxAge)
-	}})
+	})
 	t.refreshing.Add(1)
 	t.linger(st, refreshTimeout, func() { t.refreshing.Add(-1) })
-}
-
-// Age returns how long ago the last answer for p was checked, metadata and all, or lake.Never if
-// there is no answer or it is in doubt.
-func (t *Table) Age(p lake.Path) time.Duration {
-	a := t.answer(p)
-	if a == nil || !t.doubts.spares(a.file.URI, &a.undoubted) {
-		return lake.Never
-	}
-	return time.Since(a.described)
 }
 
 // Checked returns when a version was last checked, metadata and all, or the zero time if the table's

@@ -107,7 +107,7 @@ func (s *site) get(p lake.Path, changes ...func(*Question)) string {
 	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
 	defer cancel()
 	q := &Question{Path: p, URI: uri(p), Need: Need{Within: s.terms.MaxAge, MayBeStale: true}, Pace: &s.pace}
-	q.Ways = []Way{func(ctx context.Context) (*File, time.Duration, error) { return s.stat(ctx, p) }}
+	q.Ways = []Way{{Find: func(ctx context.Context, _ time.Duration) (*File, time.Duration, error) { return s.stat(ctx, p) }}}
 	for _, change := range changes {
 		change(q)
 	}
@@ -127,7 +127,10 @@ func head(q *Question) { q.Head = true }
 // owner makes a question go first to a node that checked a tag so long ago.
 func (s *site) owner(tag string, age time.Duration) func(*Question) {
 	return func(q *Question) {
-		q.Ways = append([]Way{func(context.Context) (*File, time.Duration, error) { return s.file(q.Path, tag), age, nil }}, q.Ways...)
+		find := func(context.Context, time.Duration) (*File, time.Duration, error) {
+			return s.file(q.Path, tag), age, nil
+		}
+		q.Ways = append([]Way{{Find: find}}, q.Ways...)
 	}
 }
 
@@ -157,7 +160,7 @@ func TestAFileInUseIsNeverWaitedFor(t *testing.T) {
 
 func TestAnotherNodesAnswerKeepsItsAge(t *testing.T) {
 	inBubble(t, immutable, func(t *testing.T, s *site) {
-		expect(t, "o/0s 10m0s 0", s.get("m/f", s.owner("o", 10*time.Minute)), s.Age("m/f"), s.sent())
+		expect(t, "o/0s 10m0s 0", s.get("m/f", s.owner("o", 10*time.Minute)), time.Since(s.Checked(s.file("m/f", "o"))), s.sent())
 		expect(t, "a/20ms", s.get("m/old", s.owner("o", 2*time.Hour)))
 
 		s.Doubt(uri("m/written"))
