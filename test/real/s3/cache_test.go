@@ -22,12 +22,21 @@ const (
 // A cache is two nodes with keys on. Clients call the first, which reads its peer's share through it.
 type cache struct {
 	*cluster.Cluster
+	t        *testing.T
 	endpoint string
 	caFile   string // empty without TLS
 }
 
-// startCache trusts stats for an hour, so a read sees a write only if the write made it so.
 func startCache(t *testing.T, useTLS bool, mounts ...string) cache {
+	c := newCache(t, useTLS, mounts...)
+	c.endpoint = c.URL(c.AddNode("a").HTTP, "")
+	c.AddNode("b")
+	c.Settle()
+	return c
+}
+
+// newCache has no nodes yet. They trust stats for an hour, so a read sees a write only if the write made it so.
+func newCache(t *testing.T, useTLS bool, mounts ...string) cache {
 	dir := t.TempDir()
 	file := func(name, content string) string {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
@@ -35,7 +44,7 @@ func startCache(t *testing.T, useTLS bool, mounts ...string) cache {
 	}
 	const everything = "[lake, warehouse, absent]"
 	keys := file("keys.yaml", "keys: [{id: "+keyID+", secret: "+keySecret+", read: "+everything+", write: "+everything+"}]")
-	c := cache{Cluster: cluster.New(t, "--capacity", "256MiB", "--revalidate-after", "1h")}
+	c := cache{t: t, Cluster: cluster.New(t, "--capacity", "256MiB", "--revalidate-after", "1h")}
 	c.Flags, c.Token, c.Env = []string{"--keys", keys, "--secret-file", file("secret", clusterSecret)}, clusterSecret, minio.Env()
 	for _, mount := range mounts {
 		c.NodeFlags = append(c.NodeFlags, "--mount", mount)
@@ -46,16 +55,21 @@ func startCache(t *testing.T, useTLS bool, mounts ...string) cache {
 		c.Flags = append(c.Flags, "--tls-cert", certFile, "--tls-key", keyFile, "--tls-ca", caFile)
 		c.TLS, c.caFile = ca.Client(t), caFile
 	}
-	c.endpoint = c.URL(c.AddNode("a").HTTP, "")
-	c.AddNode("b")
-	c.Settle()
 	return c
+}
+
+func (c cache) side(id string) side {
+	return side{c.t, c.URL(c.Node(id).HTTP, ""), keyID, keySecret}
+}
+
+func rootOf(t *testing.T, server *minio.Server) side {
+	return side{t, server.Endpoint, minio.AccessKey, minio.SecretKey}
 }
 
 func TestWriteIsSeenOnEveryNode(t *testing.T) {
 	server := minio.Start(t)
 	cache := startCache(t, false, "lake="+server.MakeBucket(t, "lake").URI(server.Endpoint)+"&writable")
-	writer, reader := side{t, cache.endpoint, keyID, keySecret}, side{t, cache.URL(cache.Node("b").HTTP, ""), keyID, keySecret}
+	writer, reader := cache.side("a"), cache.side("b")
 	for _, step := range []struct {
 		line, body, want string
 		headers          []string

@@ -135,7 +135,12 @@ func (c client) session(t *testing.T, endpoint, id, secret, caFile string) sessi
 // run starts a fresh process each time, as some clients have caches of their own.
 func (s session) run(program string, args ...string) string {
 	s.t.Helper()
-	cmd := exec.CommandContext(s.t.Context(), cluster.Tool(s.t, "clients", "bin/"+program), args...)
+	return s.runPath(cluster.Tool(s.t, "clients", "bin/"+program), args...)
+}
+
+func (s session) runPath(path string, args ...string) string {
+	s.t.Helper()
+	cmd, program := exec.CommandContext(s.t.Context(), path, args...), filepath.Base(path)
 	cmd.Env = []string{
 		"HOME=" + s.t.TempDir(), "PATH=" + filepath.Dir(cmd.Path) + ":/usr/bin:/bin", "LANG=C.UTF-8", "AWS_EC2_METADATA_DISABLED=true",
 	}
@@ -208,7 +213,7 @@ func awsWrite(s session, bucket string) {
 	s.roundTrip(func(from, to string) {
 		first, second := "s3://"+bucket+"/scratch/aws/1", "s3://"+bucket+"/scratch/aws/2"
 		s.aws("sync", from, first)
-		s.aws("mv", "--recursive", "--copy-props", "none", first, second)
+		s.aws("mv", "--recursive", first, second)
 		s.aws("sync", second, to)
 	})
 }

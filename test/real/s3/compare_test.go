@@ -43,12 +43,19 @@ func (s side) do(line, body string, headers ...string) response {
 		name, value, _ := strings.Cut(header, ": ")
 		req.Header.Add(name, value)
 	}
+	req.Header.Set("Accept-Encoding", "identity") // or net/http unzips what is stored zipped
 	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(body)))
 	req.Header.Set("X-Amz-Content-Sha256", hash)
 	must(s.t, v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true }).SignHTTP(s.t.Context(),
 		aws.Credentials{AccessKeyID: s.id, SecretAccessKey: s.secret}, req, hash, "s3", minio.Region, time.Now()))
+	if method == http.MethodPut && body != "" {
+		req.Header.Set("Expect", "100-continue") // or MinIO hangs up on a body that it refuses
+	}
+	req.Close = method == http.MethodPut // as MinIO does after a 412, without saying so
 	resp, err := http.DefaultTransport.RoundTrip(req)
-	must(s.t, err)
+	if err != nil {
+		s.t.Fatalf("%s of %d bytes as %s: %v", line, len(body), s.id, err)
+	}
 	defer resp.Body.Close()
 	content, err := io.ReadAll(resp.Body)
 	must(s.t, err)
@@ -170,7 +177,7 @@ func TestSameAnswersAsMinIO(t *testing.T) {
 
 	pairOf := func(t *testing.T, mounted minio.Folder) pair {
 		cache := startCache(t, false, "lake="+mounted.URI(server.Endpoint)+"&writable")
-		return pair{t, side{t, server.Endpoint, minio.AccessKey, minio.SecretKey}, side{t, cache.endpoint, keyID, keySecret}}
+		return pair{t, rootOf(t, server), cache.side("a")}
 	}
 	t.Run("Reads", func(t *testing.T) { pairOf(t, bucket).compareReads() })
 	t.Run("Listings", func(t *testing.T) { pairOf(t, bucket).compareListings() })
@@ -234,12 +241,9 @@ func (p pair) compareListings() {
 }
 
 func (p pair) checkDifferences() {
-	p.differs(200, 501, "GET /lake/ten?tagging")
-	p.differs(200, 501, "GET /lake/ten?versionId=null")
-	p.differs(206, 501, "GET /lake/ten?partNumber=1")
+	p.differs(200, 501, "GET /lake?versioning")
 	p.same("GET /lake/ten?unheard-of=1", "")
 	p.differs(200, 501, "GET /lake?unheard-of=1")
-	p.differs(200, 501, "GET /lake?uploads")
 	p.differs(200, 403, "PUT /fresh")
 	p.differs(206, 200, "GET /lake/ten", "Range: bytes=1-2", `If-Range: "x"`)
 	p.differs(206, 200, "GET /lake/empty", "Range: bytes=-1")

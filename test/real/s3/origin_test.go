@@ -90,7 +90,7 @@ func TestStream(t *testing.T) {
 	server := minio.Start(t)
 	o := openOrigin(t, server.MakeBucket(t, "lake").URI(server.Endpoint))
 	const content = "0123456789"
-	side{t, server.Endpoint, minio.AccessKey, minio.SecretKey}.must("PUT /lake/file", content,
+	rootOf(t, server).must("PUT /lake/file", content,
 		"Content-Type: text/csv", "X-Amz-Meta-Owner: ann", "X-Amz-Checksum-Crc32: poTHxg==")
 	stated, err := o.Stat(t.Context(), "file")
 	must(t, err)

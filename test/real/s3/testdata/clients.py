@@ -3,6 +3,8 @@
 clients.py make FOLDER                     writes the test lake to a local folder
 clients.py CLIENT_read SETTINGS BUCKET     prints the same lines for the same lake
 clients.py CLIENT_write SETTINGS BUCKET    writes under scratch/, and asserts that it reads back
+clients.py boto3_copy SETTINGS FROM TO     copies a folder within a bucket
+clients.py boto3_by_proxy PROXY ENDPOINT ID SECRET    writes and reads in both styles of address
 """
 
 import hashlib
@@ -121,6 +123,34 @@ def boto3_write(settings: str, bucket: str) -> None:
     result = s3.delete_objects(Bucket=bucket, Delete={"Objects": [{"Key": first}, {"Key": second}]})
     assert sorted(deleted["Key"] for deleted in result["Deleted"]) == [first, second], result
     assert s3.list_objects_v2(Bucket=bucket, Prefix="scratch/boto3")["KeyCount"] == 0
+
+
+def boto3_copy(settings: str, source: str, target: str) -> None:
+    s3 = runpy.run_path(settings)["s3"]
+    bucket, folder = source.split("/", 1)
+    for listed in s3.list_objects_v2(Bucket=bucket, Prefix=f"{folder}/")["Contents"]:
+        key = listed["Key"].replace(folder, target.split("/", 1)[1])
+        s3.copy({"Bucket": bucket, "Key": listed["Key"]}, bucket, key)
+
+
+def boto3_by_proxy(proxy: str, endpoint: str, key_id: str, secret: str) -> None:
+    import boto3
+    from botocore.config import Config
+
+    for style in ("virtual", "path"):
+        config = Config(proxies={"http": proxy}, s3={"addressing_style": style})
+        s3 = boto3.client(
+            "s3",
+            "us-east-1",
+            endpoint_url=endpoint,
+            aws_access_key_id=key_id,
+            aws_secret_access_key=secret,
+            config=config,
+        )
+        s3.upload_fileobj(io.BytesIO(LARGE), "lake", f"{style}/a b")
+        assert s3.get_object(Bucket="lake", Key=f"{style}/a b")["Body"].read() == LARGE
+        assert s3.list_objects_v2(Bucket="lake", Prefix=style)["Contents"][0]["Key"] == f"{style}/a b"
+        assert "Errors" not in s3.delete_objects(Bucket="lake", Delete={"Objects": [{"Key": f"{style}/a b"}]})
 
 
 if __name__ == "__main__":
