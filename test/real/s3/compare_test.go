@@ -43,7 +43,6 @@ func (s side) do(line, body string, headers ...string) response {
 		name, value, _ := strings.Cut(header, ": ")
 		req.Header.Add(name, value)
 	}
-	req.Header.Set("Accept-Encoding", "identity") // or net/http unzips what is stored zipped
 	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(body)))
 	req.Header.Set("X-Amz-Content-Sha256", hash)
 	must(s.t, v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true }).SignHTTP(s.t.Context(),
@@ -51,8 +50,9 @@ func (s side) do(line, body string, headers ...string) response {
 	if method == http.MethodPut && body != "" {
 		req.Header.Set("Expect", "100-continue") // or MinIO hangs up on a body that it refuses
 	}
-	req.Close = method == http.MethodPut // as MinIO does after a 412, without saying so
-	resp, err := http.DefaultTransport.RoundTrip(req)
+	// MinIO may close a connection without saying so, as it does after refusing a conditional write.
+	transport := &http.Transport{DisableKeepAlives: true, DisableCompression: true, ExpectContinueTimeout: time.Minute}
+	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		s.t.Fatalf("%s of %d bytes as %s: %v", line, len(body), s.id, err)
 	}
@@ -246,6 +246,8 @@ func (p pair) checkDifferences() {
 	p.differs(200, 501, "GET /lake?unheard-of=1")
 	p.differs(200, 403, "PUT /fresh")
 	p.differs(206, 200, "GET /lake/ten", "Range: bytes=1-2", `If-Range: "x"`)
+	p.same("GET /lake/ten", "", "Range: bytes=99-", `If-Match: "x"`)
+	p.differs(416, 412, "GET /lake/empty", "Range: bytes=3-", `If-Match: "x"`)
 	p.differs(206, 200, "GET /lake/empty", "Range: bytes=-1")
 	p.differs(412, 200, "GET /lake/ten", `If-Match: "x", `+p.minio.do("HEAD /lake/ten", "").header.Get("ETag"))
 }
