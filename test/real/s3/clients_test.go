@@ -118,7 +118,7 @@ type session struct {
 func (c client) session(t *testing.T, endpoint, id, secret, caFile string) session {
 	page, err := os.ReadFile("../../../docs/engines/" + c.page)
 	must(t, err)
-	block := regexp.MustCompile("(?s)\n## " + c.heading + "\n.*?```\\w+\n(.*?)```").FindSubmatch(page)
+	block := regexp.MustCompile("(?s)\n## " + c.heading + "\n.*?```(?:sql|python|ini)\n(.*?)```").FindSubmatch(page)
 	if block == nil {
 		t.Fatalf("%s has no settings under %q", c.page, c.heading)
 	}
