@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"sync/atomic"
@@ -201,6 +202,9 @@ func (l *lookup) askOwner(ctx context.Context, maxAge time.Duration) (*versions.
 		l.sent.Add(l.firstCall())
 		return nil, 0, err
 	case err != nil:
+		if errors.Is(err, lake.ErrChanged) && !l.request.Want.Named() {
+			n.versions.Doubt(l.uri)
+		}
 		return nil, 0, versions.ErrNoWay
 	case theirs.Stale:
 		l.mount.traffic.statPace.Failed()
@@ -275,11 +279,15 @@ func (f *File) receiveFirst(stream *origin.Stream) bool {
 	return f.node.filler.Receive(r.fillFile(reason), asked, span, stream.Body)
 }
 
-// Check answers another node.
+// Check answers another node. If the origin fails, and this node has lately had cause to doubt the file,
+// the error is also [lake.ErrChanged]: the asker must not serve it stale either.
 func (n *Node) Check(ctx context.Context, c lake.Check) (lake.Description, error) {
 	began, f := time.Now(), File{node: n, request: c.Request}
 	f.request.Purpose, f.request.Head = lake.ForPeer, true // as the asker takes the metadata too
 	if err := f.resolve(ctx, hints{c.MaxAge, c.LikelyLength}); err != nil {
+		if m := f.mount; errors.Is(err, lake.ErrOrigin) && n.versions.Allowance(m.uri(c.Path), m.staleIfError) < m.staleIfError {
+			err = fmt.Errorf("%w, or may have: %w", lake.ErrChanged, err)
+		}
 		return lake.Description{}, n.failed("check", &f.request, err)
 	}
 	d := lake.Description{Info: *f.Info(), Age: lake.Never}
