@@ -3,6 +3,7 @@ package node_test
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
@@ -468,4 +470,47 @@ func TestFooterLivesAtThePreferredNode(t *testing.T) {
 	stopC()
 	l.wantRows(b, 300_000)
 	l.wantFetched("with the holders down", footerTail)
+}
+
+func TestALongFooterCostsASecondRequestOnlyOnceInATable(t *testing.T) {
+	type row struct{ X int64 }
+	var buf bytes.Buffer
+	if err := parquet.Write(&buf, make([]row, 10), parquet.KeyValueMetadata("long", strings.Repeat("x", 150_000))); err != nil {
+		t.Fatal(err)
+	}
+	// The groups' offsets still hold with other bytes between them and the footer.
+	footerBytes := 8 + int(binary.LittleEndian.Uint32(buf.Bytes()[buf.Len()-8:]))
+	file := slices.Insert(buf.Bytes(), buf.Len()-footerBytes, make([]byte, 4<<20)...)
+	l := newFooterLake(t, file)
+	n, _ := l.start(node.Config{})
+	for _, want := range []int64{2, 1} {
+		l.write(footerPath, file)
+		l.read(n, -8, 8)
+		l.wantRows(n, 10)
+		l.read(n, -int64(footerBytes), int64(footerBytes))
+		equal(t, "requests", l.requests.Swap(0), want)
+	}
+}
+
+func TestFooterCallsQueueWithinTheirBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newFooterLake(t, footerFile(t, 1000))
+		n, _ := l.start(node.Config{})
+		kept := l.wantRows(n, 1000)
+		times := 100 << 20 / int64(len(kept.Digest.Bytes())) // so that two fit
+		f := must(n.Open(t.Context(), at(footerPath)))
+		releases := make(chan func(), 8)
+		for range cap(releases) {
+			go func() {
+				_, release, err := f.HoldFooter(t.Context(), times)
+				equal(t, "error", err, nil)
+				releases <- release
+			}()
+		}
+		for left := cap(releases); left > 0; left-- {
+			synctest.Wait()
+			equal(t, "calls that hold a digest", len(releases), min(left, 2))
+			(<-releases)()
+		}
+	})
 }

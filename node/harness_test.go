@@ -240,8 +240,9 @@ func (m *member) expect(t testing.TB, r lake.Request, want []byte, source lake.S
 
 func at(p lake.Path) lake.Request { return lake.Request{Path: p} }
 
-// pageFiles lists the files under a node's pages folder.
+// pageFiles lists the files under a node's pages folder, once what has been read is written.
 func (m *member) pageFiles() (names []string) {
+	m.Status()
 	_ = filepath.WalkDir(filepath.Join(m.config.Dirs[0], "pages"), func(name string, d fs.DirEntry, err error) error {
 		if err == nil && d.Type().IsRegular() {
 			names = append(names, name)

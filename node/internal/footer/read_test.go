@@ -324,3 +324,11 @@ func FuzzORCFooter(f *testing.F) {
 		checkAnyFile(t, orcAround(slices.Concat([]byte(orcMagic), make([]byte, 50), stripeFooter, metadata), footer, record{5: len(metadata)}))
 	})
 }
+
+func TestAPanicFailsOnlyThatFile(t *testing.T) {
+	end := []byte(le32(largeBytes+1) + parquetMagic)
+	file := File{Length: 1 << 30, End: append(make([]byte, minTailBytes), end...), Lean: true, ReadAt: func(context.Context, []byte, int64) error { panic("a bug") }}
+	if _, err := Read(t.Context(), file); !errors.Is(err, lake.ErrUnsupported) || !strings.Contains(err.Error(), "a bug") {
+		t.Errorf("got %v", err)
+	}
+}
