@@ -56,8 +56,9 @@ func (r *read) footer(times int64) (Footer, func(), error) {
 		}
 		job := r.newFooterLoad()
 		load, err := r.loadFooter(job)
-		if errors.Is(err, fill.ErrUnmarked) || err == nil && !job.lean && r.needsWhole(load.Footer.Pieces[0].Offset) {
-			continue // it joined a load behind a read, which doesn't look far enough
+		gaveUp := errors.Is(err, fill.ErrUnmarked) || errors.Is(err, fill.ErrNotKept)
+		if gaveUp || err == nil && !job.lean && r.needsWhole(load.Footer.Pieces[0].Offset) {
+			continue // it joined a load behind a read, which doesn't go far enough
 		} else if err != nil {
 			return Footer{}, nil, err
 		}

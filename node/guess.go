@@ -67,16 +67,17 @@ func (r *read) seeksFooter() bool {
 func (n *Node) firstRange(asked lake.Range, scope lake.Scope, length int64, known bool) lake.Range {
 	habit, chunk := n.habits.of(scope), n.ChunkBytes()
 	small := habit.large < largeInARow
-	if known {
+	switch {
+	case known:
 		small = length <= n.smallBytes()
-	} else if asked.Offset < 0 {
+	case asked.Offset < 0:
 		// The first chunk is cut short, and so can't be kept.
 		size := max(-asked.Offset, footer.TailBytes(maxSmallBytes), habit.footerBytes) + chunk
 		if small {
 			size = max(size, n.smallBytes())
 		}
 		return lake.Range{Offset: -size, Length: size}
-	} else {
+	default:
 		length = unknownLength
 	}
 

@@ -124,6 +124,9 @@ func (f Fill) write(kind pagestore.Kind, index int64, put func(pagestore.Key, pa
 	return err
 }
 
+// Dropped reports whether the version has been dropped since the fill began.
+func (f Fill) Dropped() bool { return f.catalog.isDropped(f.entry) }
+
 // Finish ends the fill.
 func (f Fill) Finish() {
 	f.catalog.mu.Lock()
