@@ -3,8 +3,13 @@
 package s3_test
 
 import (
+	"fmt"
+	"html"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -90,6 +95,30 @@ func TestWriteIsSeenOnEveryNode(t *testing.T) {
 			if r := s.do("GET /lake/file", ""); !strings.Contains(string(r.body), step.want) {
 				t.Errorf("after %s, %s gives %s; want %s", step.line, s.endpoint, r.body, step.want)
 			}
+		}
+	}
+}
+
+func TestCausesAreTheSameOnEveryNode(t *testing.T) {
+	// The store refuses each key with the status and code that its name starts with.
+	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		parts := strings.Split(r.URL.Path, "/")
+		status, _ := strconv.Atoi(parts[2])
+		w.WriteHeader(status)
+		fmt.Fprintf(w, "<Error><Code>%s</Code></Error>", html.EscapeString(parts[3]))
+	}))
+	defer store.Close()
+	cache := newCache(t, false, "lake=s3://lake?endpoint="+store.URL)
+	cache.Env = append(cache.Env, "AWS_MAX_ATTEMPTS=1")
+	cache.AddNode("a")
+	cache.AddNode("b")
+	cache.Settle()
+	for code, status := range map[string]int{
+		"PermanentRedirect": 301, "InvalidRequest": 400, "KMS.DisabledException": 400, "ExpiredToken": 400,
+		"InvalidObjectState": 403, "NoSuchBucket": 404, "SlowDown": 503,
+	} {
+		for _, id := range []string{"a", "b"} {
+			cache.side(id).want(status, "<Code>"+code+"</Code>", fmt.Sprintf("GET /lake/%d/%s/file", status, code))
 		}
 	}
 }
