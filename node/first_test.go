@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
@@ -48,7 +47,7 @@ func (b bucket) Stream(ctx context.Context, key string, r origin.StreamRequest) 
 func (w *world) onS3(c *node.Config) {
 	c.PageBytes, c.Origins["lake"] = mib, bucket{w}
 	c.MayHold = func(string, string) bool { return false }
-	c.Check = func(ctx context.Context, id, uri string, check lake.Check) (lake.Info, time.Duration, error) {
+	c.Check = func(ctx context.Context, id, uri string, check lake.Check) (lake.Description, error) {
 		w.mu.Lock()
 		owner := w.nodes[id]
 		w.mu.Unlock()
