@@ -118,13 +118,17 @@ func (s *spark) testShell(t *testing.T) {
 	} {
 		settings[name] = value
 	}
-	home := cluster.Tool(t, "trino", "opt/trino-server")
+	site := "<configuration>"
+	for name, value := range settings {
+		site += "<property><name>" + name + "</name><value>" + value + "</value></property>"
+	}
+	classPath := strings.Join([]string{
+		filepath.Dir(writeFile(t, "core-site.xml", site+"</configuration>")), trino.PluginJar(t, "hadoop"),
+		cluster.Tool(t, "trino", "opt/trino-server/plugin/hive/hdfs") + "/*", cluster.Tool(t, "trino", "opt/trino-server/lib") + "/*",
+	}, ":")
 	cat := func(user string, files ...string) ([]byte, error) {
-		args := []string{"-XX:TieredStopAtLevel=1", "-cp", trino.PluginJar(t, "hadoop") + ":" + home + "/plugin/hive/hdfs/*:" + home + "/lib/*", "org.apache.hadoop.fs.FsShell"}
-		for name, value := range settings {
-			args = append(args, "-D", name+"="+value)
-		}
-		cmd := exec.CommandContext(t.Context(), "java", slices.Concat(args, []string{"-cat"}, files)...)
+		args := []string{"-XX:TieredStopAtLevel=1", "-cp", classPath, "org.apache.hadoop.fs.FsShell", "-cat"}
+		cmd := exec.CommandContext(t.Context(), "java", append(args, files...)...)
 		cmd.Env = []string{"HADOOP_USER_NAME=" + user, "AWS_EC2_METADATA_DISABLED=true"}
 		var stderr bytes.Buffer
 		cmd.Stderr = &stderr
@@ -153,7 +157,7 @@ func startSpark(t *testing.T) *spark {
 	s, dir := &spark{lake: newLake(t)}, t.TempDir()
 	// Trino's file system needs a newer Guava than Spark's, and what Spark lacks.
 	classPath := []string{trino.PluginJar(t, "hadoop")}
-	for _, pattern := range []string{"trino-*", "aws-java-*", "guava-*", "failureaccess-*", "stats-*", "units-*", "log-[0-9]*", "slice-*", "concurrent-*", "HdrHistogram-*"} {
+	for _, pattern := range []string{"trino-*", "aws-java-*", "guava-*", "failureaccess-*", "stats-*", "units-*", "log-[0-9]*", "slice-*", "concurrent-*", "HdrHistogram-*", "jol-*", "jmxutils-*"} {
 		jars, _ := filepath.Glob(cluster.Tool(t, "trino", "opt/trino-server/plugin/hive/hdfs") + "/" + pattern + ".jar") // the patterns are well formed
 		classPath = append(classPath, jars...)
 	}
