@@ -116,7 +116,7 @@ func (e *trinoEngine) testFormats(t *testing.T) {
 		e.same(t, "hive", "SELECT o_orderpriority, checksum(o_orderkey), checksum(o_comment) FROM $.sales.in_"+format+" GROUP BY 1")
 	}
 	var top api.FiguresResponse
-	e.Router().Call("/v1/top/tables?limit=100", nil, &top)
+	e.Router().Call("/v1/top/tables", nil, &top)
 	if !slices.ContainsFunc(top.GetRows(), func(row *api.Figures) bool { return row.GetName() == "lake/sales/in_orc" }) {
 		t.Errorf("no figures for the table lake/sales/in_orc: %v", &top)
 	}
