@@ -31,10 +31,11 @@ func (r *request) readContext() (read lake.Request, err error) {
 		}
 		read.QueryID = r.lastQueryID
 	}
-	if value := r.header("X-Cache-Here"); len(value) > 0 {
-		if read.CacheHere, err = strconv.ParseBool(strings.ToLower(string(value))); err != nil {
-			return read, fmt.Errorf("%w: X-Cache-Here must be true or false", lake.ErrInvalid)
-		}
+	if read.CacheHere, err = r.isOn("X-Cache-Here"); err != nil {
+		return read, err
+	}
+	if read.Immutable, err = r.isOn("X-Immutable"); err != nil {
+		return read, err
 	}
 	if scope := r.header("X-Scope"); len(scope) > 0 && r.signed.Caller.MaySetScope {
 		if read.Scope, err = lake.ParseScope(string(scope)); err != nil {
@@ -43,6 +44,19 @@ func (r *request) readContext() (read lake.Request, err error) {
 	}
 	read.Want, err = r.want()
 	return read, err
+}
+
+// isOn reads a header that is true, false or absent.
+func (r *request) isOn(name string) (bool, error) {
+	value := r.header(name)
+	if len(value) == 0 || string(value) == "true" {
+		return len(value) > 0, nil
+	}
+	on, err := strconv.ParseBool(strings.ToLower(string(value)))
+	if err != nil {
+		return false, fmt.Errorf("%w: %s must be true or false", lake.ErrInvalid, name)
+	}
+	return on, nil
 }
 
 func (r *request) client() string { return cmp.Or(r.signed.Caller.Name, r.x.ClientIP()) }
