@@ -235,7 +235,7 @@ func (h *Hot) keepSending(ctx context.Context, n *node.Node) {
 			pause(ctx, gatherFor)
 			continue
 		}
-		chunks := s.in(chunkBytes(n))
+		chunks := s.in(n.ChunkBytes())
 		held := chunks.setOf(n.ExtentsOf(s.path)...)
 		heldOf := func(pages *big.Int) *big.Int {
 			set := chunks.setOf(s.extents(pages)...)

@@ -100,7 +100,7 @@ func (r *Replicas) open(id sectionID, version lake.Version) *replicaSection {
 		s = nil
 	}
 	if s == nil {
-		s = &replicaSection{section: section{sectionID: id, version: version, unitBytes: chunkBytes(r.node)}, offered: time.Now()}
+		s = &replicaSection{section: section{sectionID: id, version: version, unitBytes: r.node.ChunkBytes()}, offered: time.Now()}
 		r.mu.sections[id], s.place = s, r.mu.byOffer.PushFront(s)
 	}
 	return s

@@ -57,5 +57,3 @@ func pause(ctx context.Context, d time.Duration) bool {
 		return true
 	}
 }
-
-func chunkBytes(n interface{ PageBytes() int64 }) int64 { return min(n.PageBytes(), 16<<10) }
