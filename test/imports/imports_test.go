@@ -29,7 +29,8 @@ func layers() [][]string {
 		{"internal/serve/http1", "internal/auth", "internal/cli", "internal/child", "internal/oci"},
 		{"node", "router", "client"},
 		{"pagestore", "meta", "policy", "origin", "membership", "wire", "digest"},
-		{"ring", "api", "lake", "internal/backlog", "internal/partition"},
+		{"internal/wear"},
+		{"ring", "api", "lake", "internal/backlog", "internal/partition", "internal/saved"},
 	}
 }
 
@@ -43,8 +44,8 @@ func narrowed() map[string][]string {
 		"node/internal/footer": {"digest", "lake"},
 		// The filler is given its source and its store, and knows nothing of the rest of the node.
 		"node/internal/fill":          {"node/internal/await", "node/internal/footer", "node/internal/traffic", "pagestore", "origin", "lake"},
-		"pagestore":                   {"lake"},
-		"pagestore/evict":             {"internal/partition"},
+		"pagestore":                   {"lake", "internal/partition", "internal/saved", "internal/wear"},
+		"pagestore/evict":             {"internal/partition", "internal/saved"},
 		"pagestore/internal/pagefile": {"lake"},
 		"internal/serve/http1":        {},
 	}
