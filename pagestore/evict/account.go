@@ -3,6 +3,7 @@ package evict
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 	"strings"
 )
@@ -11,18 +12,38 @@ import (
 type account[V any] struct {
 	name      string
 	parent    *account[V] // nil for the root, which stands for the whole cache
-	queues    *queues[V]  // nil unless it has a limit
+	pool      *pool[V]    // nil unless it has a limit
+	scope     scope       // set when an entry or a miss first names it
 	usedBytes int64
 	refs      int // its own entries, its children, and calls under way
 }
 
-// limits yields the queues of a and of the accounts around it that have a limit, from the inside
-// out. The last are the whole cache's.
-func (a *account[V]) limits(yield func(*queues[V]) bool) {
+// limits yields those of a and the accounts around it that have a limit, from the inside out. The
+// last is the root.
+func (a *account[V]) limits(yield func(*account[V]) bool) {
 	for ; a != nil; a = a.parent {
-		if a.queues != nil && !yield(a.queues) {
+		if a.pool != nil && !yield(a) {
 			return
 		}
+	}
+}
+
+// canHold reports whether an entry of that size would fit once all others were evicted.
+func (a *account[V]) canHold(size int64) bool {
+	for limited := range a.limits {
+		if size > min(limited.pool.limitBytes, math.MaxUint32) {
+			return false
+		}
+	}
+	return true
+}
+
+// lacks reports whether an account that has a limit is short of room for size more bytes.
+func (a *account[V]) lacks(size int64) bool { return a.usedBytes+size > a.pool.limitBytes }
+
+func (a *account[V]) charge(bytes int64) {
+	for ; a != nil; a = a.parent {
+		a.usedBytes += bytes
 	}
 }
 
@@ -46,24 +67,35 @@ func (c *Cache[V]) release(a *account[V]) {
 			return
 		}
 		delete(c.accounts, a.name)
+		if a.scope.table != nil {
+			a.scope.table.accounts--
+		}
 	}
 }
 
-// askLimit brings a's limit up to date, and reports whether it gained or lost its queues.
+func (c *Cache[V]) scopeOf(a *account[V]) scope {
+	if a.scope.table == nil {
+		a.scope = c.tables.scope(a.name)
+		a.scope.table.accounts++
+	}
+	return a.scope
+}
+
+// askLimit brings a's limit up to date, and reports whether it gained or lost its pool.
 func (c *Cache[V]) askLimit(a *account[V]) (changed bool) {
 	if c.cfg.Limit == nil {
 		return false
 	}
 	bytes, limited := c.cfg.Limit(a.name)
-	changed = limited != (a.queues != nil)
+	changed = limited != (a.pool != nil)
 	if !limited {
-		a.queues = nil
+		a.pool = nil
 		return changed
 	}
 	if changed {
-		a.queues = &queues[V]{}
+		a.pool = &pool[V]{}
 	}
-	a.queues.limitBytes = max(bytes, 0)
+	a.pool.limitBytes = max(bytes, 0)
 	return changed
 }
 
@@ -74,37 +106,31 @@ func (c *Cache[V]) ApplyLimits() {
 	changed := false
 	for _, a := range c.accounts {
 		changed = c.askLimit(a) || changed
-		if a.queues != nil && a.usedBytes > a.queues.limitBytes {
+		if a.pool != nil && a.lacks(0) {
 			over = append(over, a)
 		}
 	}
 	if changed {
-		c.relink()
+		c.refillPools()
 	}
 	// In reverse order of names, an account comes before the ones around it.
 	slices.SortFunc(over, func(a, b *account[V]) int { return cmp.Compare(b.name, a.name) })
 	for _, a := range over {
-		for a.usedBytes > a.queues.limitBytes {
-			c.evict(a.queues, nil)
+		for a.lacks(0) {
+			c.evict(a.pool, nil)
 		}
 	}
 }
 
-// relink builds the queues of the limited accounts afresh, in the order of the whole cache's.
-func (c *Cache[V]) relink() {
+// refillPools builds the pools of the limited accounts afresh.
+func (c *Cache[V]) refillPools() {
 	for _, a := range c.accounts {
-		if q := a.queues; q != nil {
-			q.small, q.main, q.entries = queue[V]{}, queue[V]{}, 0
+		if a.pool != nil {
+			*a.pool = pool[V]{limitBytes: a.pool.limitBytes}
 		}
 	}
-	for e := range c.All() {
-		e.makeLinks()
-		for q, l := range e.places {
-			if q != c.root.queues {
-				q.of(e).pushNewest(l)
-				q.entries++
-			}
-		}
+	for _, e := range c.root.pool.entries {
+		e.enterAccounts()
 	}
 }
 
@@ -121,8 +147,8 @@ func (c *Cache[V]) Accounts() iter.Seq[Usage] {
 	return func(yield func(Usage) bool) {
 		for _, a := range c.accounts {
 			u := Usage{Account: a.name, UsedBytes: a.usedBytes}
-			if a.queues != nil {
-				u.LimitBytes, u.Limited = a.queues.limitBytes, true
+			if a.pool != nil {
+				u.LimitBytes, u.Limited = a.pool.limitBytes, true
 			}
 			if !yield(u) {
 				return

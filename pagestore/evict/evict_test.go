@@ -3,6 +3,7 @@ package evict
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -23,6 +24,7 @@ type sim struct {
 	entries map[item]*Entry[item]
 	limits  map[string]int64
 	evicted []item
+	written int
 	now     time.Duration
 }
 
@@ -140,18 +142,24 @@ func TestWhichHitsCount(t *testing.T) {
 	}
 }
 
-func TestAccountEvictsAsACacheOfItsSizeWould(t *testing.T) {
+func TestAccountHitsAsACacheOfItsSizeWould(t *testing.T) {
 	alone, nested := newSim(100*pageBytes, nil), newSim(1000*pageBytes, map[string]int64{"db/t": 100 * pageBytes})
 	for i := range 900 {
 		nested.add(item{"db/neighbour", -1 - i}, pageBytes)
 	}
 	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.1, 2, 2000)
+	var hits [2]float64
 	for range 20_000 {
 		n := int(zipf.Uint64())
 		it := item{fmt.Sprint("db/t/p", n%7), n}
-		if alone.read(it, 0, 1) != nested.read(it, 0, 1) {
-			t.Fatalf("they differ on %v", it)
+		for i, s := range []*sim{alone, nested} {
+			if s.read(it, 0, pageBytes) {
+				hits[i]++
+			}
 		}
+	}
+	if hits[1] < 0.97*hits[0] {
+		t.Errorf("the cache has %v hits, and the account %v", hits[0], hits[1])
 	}
 	if kept := nested.held("db/neighbour", -900, 0); kept != 900 || len(nested.evicted) == 0 {
 		t.Errorf("the neighbour kept %d of 900 pages, after %d evictions", kept, len(nested.evicted))
@@ -185,7 +193,7 @@ func (s *sim) used(account string) (n int64) {
 func (s *sim) check(t *rapid.T) {
 	all := []*account[item]{s.root}
 	for name, a := range s.accounts {
-		if _, limited := s.limits[name]; a.usedBytes == 0 || limited != (a.queues != nil) {
+		if _, limited := s.limits[name]; a.usedBytes == 0 || limited != (a.pool != nil) {
 			t.Fatalf("account %q is empty, or wrong about its limit", name)
 		}
 		all = append(all, a)
@@ -194,21 +202,18 @@ func (s *sim) check(t *rapid.T) {
 		if want := s.used(a.name); a.usedBytes != want {
 			t.Fatalf("account %q has %d bytes, want %d", a.name, a.usedBytes, want)
 		}
-		if a.queues == nil {
+		if a.pool == nil {
 			continue
 		}
 		var bytes int64
-		entries := 0
-		for _, q := range []*queue[item]{&a.queues.small, &a.queues.main} {
-			for l := q.oldest; l != nil; l = l.newer {
-				if s.entries[l.entry.Value] != l.entry || !within(l.entry.Value.account, a.name) || a.queues.of(l.entry) != q {
-					t.Fatalf("%v is in a wrong queue of %q", l.entry.Value, a.name)
-				}
-				bytes, entries = bytes+l.entry.Size(), entries+1
+		for i, e := range a.pool.entries {
+			if s.entries[e.Value] != e || !within(e.Value.account, a.name) || int(*e.positionIn(a)) != i+1 {
+				t.Fatalf("%v is out of place in the pool of %q", e.Value, a.name)
 			}
+			bytes += e.Size()
 		}
-		if q := a.queues; bytes != a.usedBytes || bytes != q.usedBytes() || entries != q.entries || bytes > q.limitBytes {
-			t.Fatalf("account %q of %d bytes has %d queued, under a limit of %d", a.name, a.usedBytes, bytes, q.limitBytes)
+		if bytes != a.usedBytes || bytes > a.pool.limitBytes || int(slices.Max(a.pool.watched[:])) > len(a.pool.entries) {
+			t.Fatalf("account %q of %d bytes has %d in its pool, under a limit of %d", a.name, a.usedBytes, bytes, a.pool.limitBytes)
 		}
 	}
 }
@@ -267,33 +272,4 @@ func TestNestedLimitsHold(t *testing.T) {
 			},
 		})
 	})
-}
-
-func TestGhostsAreBounded(t *testing.T) {
-	s := newSim(100, nil)
-	for i := range 10_000 {
-		s.add(item{"", i}, 1)
-	}
-	if g := s.root.queues.ghosts; len(g.at) != 90 || len(g.order) != 90 {
-		t.Errorf("%d ghosts in a queue of %d, for 100 entries", len(g.at), len(g.order))
-	}
-}
-
-// BenchmarkEvictUnderQuota churns a small account in a cache that is mostly its neighbours'.
-func BenchmarkEvictUnderQuota(b *testing.B) {
-	for _, entries := range []int{50_000, 500_000} {
-		b.Run(fmt.Sprint(entries), func(b *testing.B) {
-			c := New(Config[int]{
-				CapacityBytes: int64(entries) + 1000,
-				Limit:         func(a string) (int64, bool) { return 1000, a == "db/busy" },
-				Evicted:       func(*Entry[int], bool) {},
-			})
-			for i := range entries {
-				c.Add(new(Entry[int]), uint64(i), fmt.Sprint("db/t", i%1000), 1, 0)
-			}
-			for i := entries; b.Loop(); i++ {
-				c.Add(new(Entry[int]), uint64(i), "db/busy/p", 1, 0)
-			}
-		})
-	}
 }

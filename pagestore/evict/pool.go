@@ -1,0 +1,189 @@
+package evict
+
+import "math"
+
+// An eviction looks at a random sample of the entries, at the runners-up of earlier evictions, and at
+// the newest entries, which in a scan are the ones to go.
+const (
+	sampled   = 24
+	runnersUp = 12
+	newest    = 4
+)
+
+// A pool is the entries under one limit, in no order.
+type pool[V any] struct {
+	limitBytes int64
+	entries    []*Entry[V]
+	// watched has the positions of the newest entries and then of the runners-up, or 0.
+	watched [newest + runnersUp]uint32
+}
+
+// A place is an entry's position, counted from one, in the pool of a limited account.
+type place struct {
+	position uint32
+	next     *place
+}
+
+func (e *Entry[V]) enter() {
+	root := e.enterAccounts()
+	e.position = root.pool.push(e)
+	e.account.charge(e.Size())
+}
+
+// enterAccounts puts e in the pool of each limited account that it lies in, but for the root's.
+func (e *Entry[V]) enterAccounts() (root *account[V]) {
+	e.places = nil
+	last := &e.places
+	for root = e.account; root.parent != nil; root = root.parent {
+		if root.pool != nil {
+			*last = &place{position: root.pool.push(e)}
+			last = &(*last).next
+		}
+	}
+	return root
+}
+
+func (e *Entry[V]) leave() {
+	for limited := range e.account.limits {
+		limited.remove(e)
+	}
+	e.position, e.places = 0, nil
+	e.account.charge(-e.Size())
+}
+
+// positionIn returns where e keeps its position in the pool of an account that it lies in.
+func (e *Entry[V]) positionIn(a *account[V]) *uint32 {
+	if a.parent == nil {
+		return &e.position
+	}
+	at := e.places
+	for inner := e.account; inner != a; inner = inner.parent {
+		if inner.pool != nil {
+			at = at.next
+		}
+	}
+	return &at.position
+}
+
+func (p *pool[V]) push(e *Entry[V]) (position uint32) {
+	p.entries = append(p.entries, e)
+	copy(p.watched[1:newest], p.watched[:])
+	p.watched[0] = uint32(len(p.entries))
+	return p.watched[0]
+}
+
+// remove takes e out of a's pool, and gives its position to the last entry there.
+func (a *account[V]) remove(e *Entry[V]) {
+	p, position := a.pool, *e.positionIn(a)
+	last := uint32(len(p.entries))
+	moved := p.entries[last-1]
+	p.entries[position-1], *moved.positionIn(a) = moved, position
+	p.entries[last-1], p.entries = nil, p.entries[:last-1]
+	for i, at := range p.watched {
+		switch at {
+		case position:
+			p.watched[i] = 0
+		case last:
+			p.watched[i] = position
+		}
+	}
+}
+
+// A rank orders entries, the first to go lowest. Its high half is the entry's promise, and its low
+// half puts the older of two equals first.
+type rank uint64
+
+func (r rank) promise() float32 { return math.Float32frombits(uint32(r >> 32)) }
+
+func (r rank) withPromise(promise float32) rank {
+	return rank(math.Float32bits(promise))<<32 | r&math.MaxUint32
+}
+
+func (c *Cache[V]) rank(h history, now uint64) rank {
+	age := h.age(now)
+	promise := c.model.classOf(h).promiseAt(binOf(age))
+	if h&awaited != 0 && age < graceTurns*uint64(c.Len()) {
+		promise = 1 // more than any class's
+	}
+	return rank(math.MaxUint32 - min(age, math.MaxUint32)).withPromise(promise)
+}
+
+// graceTurns times as many uses as there are entries may pass while an entry waits for its reader.
+const graceTurns = 2
+
+// coldest returns the entry of p to evict next, or nil if it has none but spared.
+func (c *Cache[V]) coldest(p *pool[V], spared *Entry[V]) (*Entry[V], rank) {
+	c.learnIfDue()
+	var buffer [newest + runnersUp + 64]uint32
+	positions := c.candidates(p, buffer[:0])
+	// In a loop of their own the loads overlap, and each is likely to miss the processor's cache.
+	var histories [len(buffer)]history
+	for i, position := range positions {
+		histories[i] = p.entries[position-1].past()
+	}
+	var best shortlist
+	now := c.model.now()
+	for i, position := range positions {
+		if p.entries[position-1] == spared {
+			continue
+		}
+		r := c.rank(histories[i], now)
+		// One that came in unasked faces the test of Admits now, in place of the next to come.
+		if position == p.watched[0] && histories[i]&(admitted|awaited) == 0 {
+			r = r.withPromise(r.promise() / margin)
+		}
+		best.offer(position, r)
+	}
+	copy(p.watched[newest:], best.positions[:])
+	if best.n == 0 {
+		return nil, 0
+	}
+	return p.entries[best.positions[0]-1], best.ranks[0]
+}
+
+// candidates appends the positions to look at, some perhaps twice. Of a small pool it gives all.
+func (c *Cache[V]) candidates(p *pool[V], positions []uint32) []uint32 {
+	if len(p.entries) <= len(p.watched)+sampled {
+		for i := range p.entries {
+			positions = append(positions, uint32(i+1))
+		}
+		return positions
+	}
+	for _, position := range p.watched {
+		if position != 0 {
+			positions = append(positions, position)
+		}
+	}
+	for range sampled {
+		positions = append(positions, c.randomBelow(len(p.entries))+1)
+	}
+	return positions
+}
+
+// randomBelow gives the same numbers in every cache. It is Knuth's linear congruential generator.
+func (c *Cache[V]) randomBelow(n int) uint32 {
+	c.random = c.random*6364136223846793005 + 1442695040888963407
+	return uint32(c.random >> 32 * uint64(n) >> 32)
+}
+
+// A shortlist keeps the lowest ranks that it is offered, in order.
+type shortlist struct {
+	positions [runnersUp]uint32
+	ranks     [runnersUp]rank
+	n         int
+}
+
+func (s *shortlist) offer(position uint32, r rank) {
+	i := s.n
+	for i > 0 && r < s.ranks[i-1] {
+		i--
+	}
+	if i == runnersUp || i > 0 && s.positions[i-1] == position {
+		return
+	}
+	s.n = min(s.n+1, runnersUp)
+	for j := s.n - 1; j > i; j-- {
+		s.positions[j], s.ranks[j] = s.positions[j-1], s.ranks[j-1]
+	}
+	s.positions[i], s.ranks[i] = position, r
+}
