@@ -57,46 +57,26 @@ func (f *Filter) signalStale() {
 // It allocates only while a table's sample grows.
 func (f *Filter) Observe(a Access) { f.shadow.Observe(a) }
 
-// Admit reports whether to store a page that was missed. It notes the partition as seen.
+// Admit reports whether the rules let a missed page be stored. Under "auto" they do, and so leave it to
+// eviction. It notes the partition as seen.
 func (f *Filter) Admit(scope lake.Scope, now time.Time) bool {
-	switch f.decide(scope, now) {
-	case admitNever:
-		return false
-	case admitAuto:
-		return f.shadow.Worthwhile(scope, now, f.skipsTable)
-	}
-	return true
+	return f.decide(scope, now) != admitNever
 }
 
-// AdmitWarming is [Filter.Admit] for a page that an operator asks to have cached. That outranks auto,
-// though not a rule.
-func (f *Filter) AdmitWarming(scope lake.Scope, now time.Time) bool {
-	admit := f.decide(scope, now)
-	if admit == admitAuto {
-		f.shadow.Spare(scope, now)
-	}
-	return admit != admitNever
-}
+// AdmitWarming is [Filter.Admit] for a page that an operator asks to have cached. The same rules apply.
+func (f *Filter) AdmitWarming(scope lake.Scope, now time.Time) bool { return f.Admit(scope, now) }
 
-// Keep reports whether pages that are held may stay. It notes the partition as seen. Under auto it
-// turns false only after an hour in which the pages were of no use; that is not urgent, and isn't signalled.
-func (f *Filter) Keep(scope lake.Scope, now time.Time) bool {
-	switch f.decide(scope, now) {
-	case admitNever:
-		return false
-	case admitAuto:
-		return !f.shadow.AgedOut(scope, now)
-	}
-	return true
-}
+// Keep reports whether pages that are held may stay. It notes the partition as seen.
+func (f *Filter) Keep(scope lake.Scope, now time.Time) bool { return f.Admit(scope, now) }
 
 // Shadow returns what the shadow cache has seen lately.
 func (f *Filter) Shadow(now time.Time) shadow.Report { return f.shadow.Report(now) }
 
-func (f *Filter) skipsTable(table lake.Scope) bool {
-	admit, _ := f.Policy().resolve(table).admission()
-	return admit.value == admitNever
-}
+// Save returns the shadow cache's state, for [Filter.Load] after a restart.
+func (f *Filter) Save() []byte { return f.shadow.Save() }
+
+// Load takes in what [Filter.Save] returned. If it fails, it has changed nothing.
+func (f *Filter) Load(data []byte) error { return f.shadow.Load(data) }
 
 // decide applies the explicit rules, and returns a value of fieldAdmit.
 func (f *Filter) decide(scope lake.Scope, now time.Time) int64 {

@@ -85,51 +85,13 @@ func readPages(f *Filter, scope lake.Scope, from, to int64, now time.Time) (admi
 	return admitted
 }
 
-func TestAuto(t *testing.T) {
-	f := NewFilter(mustParse(t, "{default: auto, rules: [{scope: lake/s/forced, admit: true}, {scope: lake/s/banned, admit: false}]}"), 1000<<20, 1<<20)
-	for range 3 {
-		if hot, banned := readPages(f, "lake/s/hot", 0, 300, noon), readPages(f, "lake/s/banned", 0, 900, noon); hot != 300 || banned != 0 {
-			t.Fatalf("with room to spare, admitted %d hot pages and %d banned ones", hot, banned)
-		}
+func TestAutoLeavesItToEviction(t *testing.T) {
+	f := NewFilter(mustParse(t, "{default: auto, rules: [{scope: lake/s/banned, admit: false}]}"), 1000<<20, 1<<20)
+	if scan, banned := readPages(f, "lake/s/scan", 0, 5000, noon), readPages(f, "lake/s/banned", 0, 10, noon); scan != 5000 || banned != 0 {
+		t.Errorf("admitted %d pages of a scan, and %d banned ones", scan, banned)
 	}
-	if n := readPages(f, "lake/s/scan", 0, 10_000, noon); n < 600 || n > 1000 {
-		t.Errorf("admitted %d pages of a scan, want about the 700 that there is room for", n)
-	}
-	if n := readPages(f, "lake/s/scan2", 0, 1000, noon); n > 100 {
-		t.Errorf("admitted %d pages of a second scan", n)
-	}
-	if n := readPages(f, "lake/s/forced", 0, 2000, noon); n != 2000 {
-		t.Errorf("admitted %d pages of a scan that a rule admits", n)
-	}
-	if !f.Admit("lake/s/hot", noon) || !f.Keep("lake/s/scan", noon) || !f.AdmitWarming("lake/s/scan", noon) || f.AdmitWarming("lake/s/banned", noon) {
-		t.Error("want the hot table admitted, the scan kept and open to warming, and the banned table closed to it")
-	}
-	readPages(f, "lake/s/scan2", 0, 200, noon)
-	readPages(f, "lake/s/scan2", 0, 200, noon)
-	readPages(f, "lake/s/scan2", 0, 200, noon)
-	if !f.Admit("lake/s/scan2", noon) {
-		t.Error("a table that has turned hot is still refused")
-	}
-}
-
-func TestAutoLetsOldPartitionsGo(t *testing.T) {
-	f := NewFilter(mustParse(t, "default: auto"), 1000<<20, 1<<20)
-	partition := func(n int) lake.Scope { return lake.Scope(fmt.Sprint("lake/s/t/n=", n)) }
-	for range 10 {
-		readPages(f, partition(100), 0, 100, noon)
-	}
-	for n := 99; n > 50; n-- {
-		readPages(f, partition(n), 0, 100, noon)
-	}
-	later := noon.Add(4 * time.Hour)
-	if !f.Admit(partition(101), noon) || f.Admit(partition(60), noon) {
-		t.Error("want the next partition admitted, and an old one refused")
-	}
-	if !f.Keep(partition(60), noon) || f.Keep(partition(60), later) || !f.Keep(partition(100), later) {
-		t.Error("want an old partition kept for a while and then let go, and the newest kept")
-	}
-	if f.AdmitWarming(partition(60), later); !f.Keep(partition(60), later.Add(day)) {
-		t.Error("a warmed partition was let go")
+	if !f.Keep("lake/s/scan", noon.Add(day)) || f.AdmitWarming("lake/s/banned", noon) {
+		t.Error("want the scan kept, and the banned table closed to warming")
 	}
 }
 

@@ -14,13 +14,12 @@ type Advice struct {
 	// Policy is the text of a policy file, with the reasons as comments.
 	Policy string
 	// HitRate is predicted for that policy, and AdmitAllHitRate for admitting everything. Both are for
-	// LRU eviction, over all of the report's reads.
+	// the node's own eviction, over all of the report's reads.
 	HitRate, AdmitAllHitRate float64
 }
 
-// Advise chooses the tables, and the number of newest partitions of each, that give the most hits for
-// the report's capacity without wasting writes. It sets no quotas: tables that earn their room do
-// better sharing it.
+// Advise chooses the tables, and the number of newest partitions of each, that are read again often
+// enough to repay their writes. It sets no quotas: tables that earn their room do better sharing it.
 func Advise(r Report) Advice {
 	all := everything(&r)
 	a := Advice{AdmitAllHitRate: all.hitRate(&r)}
@@ -32,10 +31,10 @@ func Advise(r Report) Advice {
 	case fits(&r):
 		body = "# All that was read fits in the cache, so no filter is needed.\ndefault: admit\n"
 	case slices.Max(p) == 0:
-		body = "# No table is read again soon enough to stay in a cache of this size.\ndefault: auto\n"
+		body = "# No table is read again often enough to repay its writes.\ndefault: admit\n"
 	default:
 		a.HitRate = p.hitRate(&r)
-		body = "default: skip\nrules:\n" + p.rules(&r)
+		body = "default: admit\nrules:\n" + p.rules(&r)
 	}
 	a.Policy = fmt.Sprintf("# From %s read in %s. Nodes: %d, with %s in all.\n", lake.Size(r.ReadBytes), r.Window.Round(time.Second), r.Nodes, lake.Size(r.CapacityBytes)) +
 		fmt.Sprintf("# Predicted hit rate: %.1f%% (%.1f%% if everything is admitted).\n", 100*a.HitRate, 100*a.AdmitAllHitRate) + body
@@ -48,8 +47,7 @@ func (p plan) hitRate(r *Report) float64 {
 	for i := range r.Tables {
 		listedBytes += r.Tables[i].ReadBytes
 	}
-	o := p.predict(r)
-	return (o.hitBytes + o.passBytes) / max(o.readBytes, 1) * float64(listedBytes) / float64(max(r.ReadBytes, listedBytes, 1))
+	return p.predict(r) * float64(listedBytes) / float64(max(r.ReadBytes, listedBytes, 1))
 }
 
 // rules writes a rule for every table, so that the reader sees why each one is in or out.

@@ -42,8 +42,8 @@ func TestAdvice(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%v\n%s", err, advice.Policy)
 		}
-		if want := 0.3 * 19 / 20; math.Abs(advice.HitRate-want) > 0.02 || advice.AdmitAllHitRate > 0.02 {
-			t.Errorf("want a hit rate of %.3f, and none if all is admitted:\n%s", want, advice.Policy)
+		if want := 0.3 * 19 / 20; math.Abs(advice.HitRate-want) > 0.02 || math.Abs(advice.AdmitAllHitRate-want) > 0.02 {
+			t.Errorf("want a hit rate of %.3f, also if all is admitted:\n%s", want, advice.Policy)
 		}
 		f := policy.NewFilter(p, 1<<30, 1<<20)
 		var admitted []bool

@@ -1,9 +1,11 @@
 package shadow
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
-// writeCost is the bytes of hits that writing one byte must earn. It stands for the wear on the
-// disk, and for fetching whole chunks where a part would do.
+// writeCost is the bytes of hits that writing one byte must earn for its tier to be advised.
 const writeCost = 0.1
 
 // A plan says, for each table of a report, how many of its listed tiers to admit. Taking tiers only
@@ -28,86 +30,88 @@ func fits(r *Report) bool {
 	return workingSet <= r.CapacityBytes
 }
 
-// choose returns the plan with the most hits, less the cost of its writes.
-//
-// In an LRU cache every page has about the same lifetime, which is longer the less is admitted. So for
-// each lifetime, choose finds the lowest rent on room at which the tiers that can pay it fit. The best
-// of those plans wins.
+// choose returns the plan that leaves out the tiers that wouldn't repay their writes even with all the
+// room that they could use. Eviction shares the room among the rest better than a rule can.
 func choose(r *Report) plan {
-	best := make(plan, len(r.Tables))
-	bestWorth := 0.0
 	p := make(plan, len(r.Tables))
-	for lifetime := range lifetimes {
-		if p.fill(r, lifetime, 0) > r.CapacityBytes {
-			low, high := 0.0, 1.0
-			for p.fill(r, lifetime, high) > r.CapacityBytes {
-				low, high = high, high*4
-			}
-			for range 8 {
-				if rent := (low + high) / 2; p.fill(r, lifetime, rent) > r.CapacityBytes {
-					low = rent
-				} else {
-					high = rent
-				}
-			}
-			p.fill(r, lifetime, high)
-		}
-		if o := p.predict(r); o.hitBytes-writeCost*o.writtenBytes > bestWorth {
-			best, bestWorth = slices.Clone(p), o.hitBytes-writeCost*o.writtenBytes
-		}
-	}
-	return best
-}
-
-// fill sets p to the tiers that pay best at the given rent, and returns the room that they take.
-func (p plan) fill(r *Report, lifetime int, rent float64) (heldBytes int64) {
 	for i := range r.Tables {
-		var worth, bestWorth float64
-		var held, bestHeld int64
-		p[i] = 0
-		for j := range r.Tables[i].Tiers {
-			tier := &r.Tables[i].Tiers[j]
-			held += tier.HeldBytes[lifetime]
-			worth += float64(tier.HitBytes[lifetime]) - writeCost*float64(tier.WrittenBytes[lifetime]) - rent*float64(tier.HeldBytes[lifetime])
-			if worth > bestWorth {
-				p[i], bestWorth, bestHeld = j+1, worth, held
+		for j, tier := range r.Tables[i].Tiers {
+			if float64(tier.HitBytes[lifetimes-1]) > writeCost*float64(tier.WrittenBytes[lifetimes-1]) {
+				p[i] = j + 1
 			}
 		}
-		heldBytes += bestHeld
 	}
-	return heldBytes
+	return p
 }
 
-// An outcome is what a plan would do with the traffic of a report's tiers.
-type outcome struct {
-	readBytes, hitBytes, passBytes, writtenBytes float64
+// A point is the hits that some room brings, or the step from one such to another.
+type point struct{ roomBytes, hitBytes float64 }
+
+func (p point) minus(q point) point { return point{p.roomBytes - q.roomBytes, p.hitBytes - q.hitBytes} }
+
+// compareYield orders steps by their hits for each byte of room.
+func compareYield(p, q point) int { return cmp.Compare(p.hitBytes*q.roomBytes, q.hitBytes*p.roomBytes) }
+
+// hull returns the corners of the upper hull of the origin and some points, which are in order of room.
+//
+// The points are what keeping every page for the same time would give. Where that gains nothing until
+// all of a scan fits, eviction keeps a part of it for the whole time instead, and so gets that part of
+// the hits. It can reach any point on a line between two others.
+func hull(points []point) []point {
+	corners := []point{{}}
+	for _, p := range points {
+		n := len(corners)
+		if p.hitBytes <= corners[n-1].hitBytes {
+			continue
+		}
+		p.roomBytes = max(p.roomBytes, corners[n-1].roomBytes)
+		for n > 1 && compareYield(p.minus(corners[n-1]), corners[n-1].minus(corners[n-2])) >= 0 {
+			n--
+		}
+		corners = append(corners[:n], p)
+	}
+	return corners
 }
 
-// predict finds the lifetime at which the plan just fills the cache, and returns the outcome there.
-func (p plan) predict(r *Report) outcome {
-	var all, admitted Tier
+func steps(corners []point) []point {
+	between := make([]point, len(corners)-1)
+	for i := range between {
+		between[i] = corners[i+1].minus(corners[i])
+	}
+	return between
+}
+
+// climb returns the hits of taking steps in turn, until the room is used up.
+func climb(steps []point, roomBytes float64) (hitBytes float64) {
+	for _, step := range steps {
+		if step.roomBytes > roomBytes {
+			return hitBytes + step.hitBytes*roomBytes/step.roomBytes
+		}
+		hitBytes, roomBytes = hitBytes+step.hitBytes, roomBytes-step.roomBytes
+	}
+	return hitBytes
+}
+
+// predict returns the share of the tiers' reads that would hit under the plan. Like eviction, it gives
+// the room to whatever earns the most with it.
+func (p plan) predict(r *Report) float64 {
+	var readBytes, passBytes int64
+	var all []point
 	for i := range r.Tables {
-		for j := range r.Tables[i].Tiers {
-			tier := &r.Tables[i].Tiers[j]
-			if all.ReadBytes += tier.ReadBytes; j < p[i] {
-				admitted.add(tier)
+		for j, tier := range r.Tables[i].Tiers {
+			if readBytes += tier.ReadBytes; j >= p[i] {
+				continue
 			}
+			passBytes += tier.PassBytes
+			var points [lifetimes]point
+			for k := range points {
+				points[k] = point{float64(tier.HeldBytes[k]), float64(tier.HitBytes[k])}
+			}
+			all = append(all, steps(hull(points[:]))...)
 		}
 	}
-	o := outcome{readBytes: float64(all.ReadBytes), passBytes: float64(admitted.PassBytes), writtenBytes: float64(admitted.WrittenBytes[0])}
-	var lastHeld int64
-	for i, held := range admitted.HeldBytes {
-		part := 1.0
-		if held > r.CapacityBytes {
-			part = float64(r.CapacityBytes-lastHeld) / float64(held-lastHeld)
-		}
-		o.hitBytes += part * (float64(admitted.HitBytes[i]) - o.hitBytes)
-		o.writtenBytes += part * (float64(admitted.WrittenBytes[i]) - o.writtenBytes)
-		if lastHeld = held; held > r.CapacityBytes {
-			break
-		}
-	}
-	return o
+	slices.SortStableFunc(all, func(a, b point) int { return compareYield(b, a) })
+	return (climb(all, float64(r.CapacityBytes)) + float64(passBytes)) / float64(max(readBytes, 1))
 }
 
 // lastTier returns the index of the last tier to admit of table i, or -1 for none. A table that is

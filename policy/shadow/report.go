@@ -43,7 +43,7 @@ type Table struct {
 	WorkingSetBytes int64
 	// Changes counts the times that a node read a file and found a new version.
 	Changes int64
-	// HitBytes[i] is how much of ReadBytes would hit if the table had an LRU cache of [CurveSize](i) to
+	// HitBytes[i] is how much of ReadBytes would hit if the table had a cache of [CurveSize](i) to
 	// itself on each node. It ends where more room gains nothing.
 	HitBytes []int64
 	// Tiers has those that were read, in order. They are the grounds for advice.
@@ -126,7 +126,7 @@ func (c *Cache) reportTable(t *table) Table {
 	for i := range t.periods {
 		out.Changes += t.periods[i].changes
 	}
-	out.HitBytes = t.curve()
+	out.HitBytes = predictCurve(t.lruCurve(), out.WorkingSetBytes)
 
 	var sampledBytes [Tiers]int64
 	for _, s := range t.stack.log {
@@ -143,8 +143,21 @@ func (c *Cache) reportTable(t *table) Table {
 	return out
 }
 
-// curve returns the table's hits at each size, up to the last that gains any.
-func (t *table) curve() []int64 {
+// predictCurve returns the hits of the node's eviction at each size, given those of LRU.
+func predictCurve(lru []int64, workingSetBytes int64) []int64 {
+	points := make([]point, len(lru))
+	for i, hitBytes := range lru {
+		points[i] = point{float64(min(CurveSize(i), workingSetBytes)), float64(hitBytes)}
+	}
+	between, hits := steps(hull(points)), make([]int64, len(lru))
+	for i := range hits {
+		hits[i] = max(lru[i], int64(climb(between, float64(CurveSize(i)))))
+	}
+	return hits
+}
+
+// lruCurve returns the table's hits under LRU at each size, up to the last that gains any.
+func (t *table) lruCurve() []int64 {
 	hits := make([]int64, curveSizes)
 	var sums [curveSizes + 1]float64
 	for size := range sums {
@@ -162,7 +175,8 @@ func (t *table) curve() []int64 {
 }
 
 // reportTier applies Little's law: the room taken is each page's size times its stay, over the time.
-// It is never more than the tier's working set.
+// Each page stays once more after its last read, though it may have been written in another tier. The
+// room is never more than the tier's working set.
 func (c *Cache) reportTier(r *reuse, workingSetBytes float64) Tier {
 	readBytes, writtenBytes := r.passBytes, 0.0
 	for _, gap := range &r.gaps {
@@ -181,7 +195,7 @@ func (c *Cache) reportTier(r *reuse, workingSetBytes float64) Tier {
 			stay = min(stay, float64(c.lifetime(i)))
 		}
 		tier.HitBytes[i], tier.WrittenBytes[i] = int64(hitBytes), int64(writtenBytes)
-		tier.HeldBytes[i] = int64(min((heldBytes+writtenBytes*stay)/elapsed, workingSetBytes))
+		tier.HeldBytes[i] = int64(min((heldBytes+max(writtenBytes, workingSetBytes)*stay)/elapsed, workingSetBytes))
 	}
 	return tier
 }

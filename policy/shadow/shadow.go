@@ -3,7 +3,8 @@
 // from a report.
 //
 // It follows a sample of each table's pages, chosen by hash, as in SHARDS (Waldspurger and others,
-// 2015). A small table is followed whole, and its figures are exact. The policy that it models is LRU.
+// 2015). A small table is followed whole, and its counts are exact. From the distances between uses it
+// predicts what the node's eviction would make of them: see hull.
 package shadow
 
 import (
@@ -47,10 +48,17 @@ type Access struct {
 
 // A Cache is one node's shadow cache. It holds no data, and is safe for concurrent use.
 type Cache struct {
-	capacityBytes, pageBytes int64
-	auto                     auto
+	capacityBytes int64
 
-	mu     *backlog.Queue[Access] // held for a batch of accesses or one table's work; taken after auto.planning
+	mu *backlog.Queue[Access] // held for a batch of accesses, one table's work or a save
+	seen
+}
+
+// seen is all that outlasts a restart.
+type seen struct {
+	pageBytes int64
+	unitBytes int64 // the shortest lifetime
+
 	byName map[lake.Scope]*table
 	tables []*table
 	hand   int // where the search for a table to forget goes on
@@ -69,12 +77,12 @@ type Cache struct {
 
 // New returns a shadow cache for a node with the given capacity and page size.
 func New(capacityBytes, pageBytes int64) *Cache {
-	c := &Cache{
-		capacityBytes: max(capacityBytes, 1),
-		pageBytes:     pageBytes,
-		byName:        make(map[lake.Scope]*table),
-		versions:      make([]uint64, versionSlots),
-	}
+	c := &Cache{capacityBytes: max(capacityBytes, 1), seen: seen{
+		pageBytes: pageBytes,
+		unitBytes: lifetimeUnit(capacityBytes),
+		byName:    make(map[lake.Scope]*table),
+		versions:  make([]uint64, versionSlots),
+	}}
 	c.mu = backlog.New(c.enter)
 	return c
 }

@@ -66,9 +66,10 @@ func TestSmallTableIsExact(t *testing.T) {
 	if table.WorkingSetBytes != workingSet {
 		t.Errorf("working set %d, want %d", table.WorkingSetBytes, workingSet)
 	}
+	lru := Table{HitBytes: c.tables[0].lruCurve()}
 	for i, want := range hits {
-		if got := table.hitBytes(i); got != want {
-			t.Errorf("at %d bytes: %d hit, want %d", CurveSize(i), got, want)
+		if got := lru.hitBytes(i); got != want || table.hitBytes(i) < want {
+			t.Errorf("at %d bytes: %d hit under LRU and %d are predicted, want %d", CurveSize(i), got, table.hitBytes(i), want)
 		}
 	}
 }
@@ -133,13 +134,47 @@ func TestMergeKeepsSizesPerNode(t *testing.T) {
 	if sum.Nodes != 2 || sum.CapacityBytes != 200*mib || len(sum.Tables) != 2 || table.WorkingSetBytes != 64*mib {
 		t.Errorf("merged: %+v", sum)
 	}
-	for size, want := range map[int64]float64{8: 0, 16: 48.0 / 256, 48: 0.75, 1 << 30: 0.75} {
+	for size, want := range map[int64]float64{8: 48.0 / 256, 16: 96.0 / 256, 48: 0.75, 1 << 30: 0.75} {
 		if got := table.HitRate(size * mib); got != want {
 			t.Errorf("with %d MiB on each node: %v, want %v", size, got, want)
 		}
 	}
 	if !reflect.DeepEqual(first, a.Report(noon)) || !reflect.DeepEqual(first, Merge(first)) {
 		t.Error("merging changed a report")
+	}
+}
+
+func TestARestartChangesNothing(t *testing.T) {
+	for _, pages := range []int64{100, 1 << 16} { // followed whole, and by a sample
+		accesses := randomAccesses(pages)
+		if pages > 100 {
+			for i := range accesses {
+				accesses[i].Scope = accesses[0].Scope
+			}
+		}
+		steady, restarted := New(1<<30, mib), New(2<<30, mib)
+		for _, a := range accesses[:30_000] {
+			steady.Observe(a)
+		}
+		data := steady.Save()
+		if err := restarted.Load(data); err != nil {
+			t.Fatal(err)
+		}
+		for _, a := range accesses[30_000:35_000] {
+			a.File, a.Version = a.File%2, uint64(len(a.Scope)+int(a.Page)%2)
+			steady.Observe(a)
+			restarted.Observe(a)
+		}
+		want, got := steady.Report(noon), restarted.Report(noon)
+		got.CapacityBytes = want.CapacityBytes
+		a, b := want.Tables[0], got.Tables[0]
+		if math.Abs(Advise(got).HitRate-Advise(want).HitRate) > 0.002 || math.Abs(a.HitRate(1<<28)-b.HitRate(1<<28)) > 0.002 ||
+			got.ReadBytes != want.ReadBytes || a.Changes != b.Changes || a.Changes == 0 {
+			t.Errorf("%d pages: after a restart the advice is\n%s\nwant\n%s", pages, Advise(got).Policy, Advise(want).Policy)
+		}
+		if New(1<<30, mib/2).Load(data) == nil || restarted.Load(data[:len(data)-1]) == nil || restarted.Report(noon).ReadBytes != want.ReadBytes {
+			t.Error("want another page size and a cut file refused, with no change")
+		}
 	}
 }
 

@@ -21,7 +21,6 @@ type table struct {
 	widened int64                 // the period in which the sample last began to widen
 	ranks   ranks
 	reuse   [Tiers]reuse
-	verdict verdict
 }
 
 // A period is a table's counts for one part of the window.
@@ -107,7 +106,6 @@ func (c *Cache) record(t *table, scope lake.Scope, read *touch, recent chunkSet)
 	gains[max(page.began.size, notRecent)] += readOf(v.earlier &^ recent)
 	gains[max(away.size, notRecent)] += readOf(v.again &^ recent)
 
-	t.verdict.newBytes += int64(sizeOf(v.fresh))
 	r := &t.reuse[t.ranks.tier(page.ordinal)]
 	r.gaps[lifetimes].add(readOf(v.fresh), sizeOf(v.fresh))
 	r.gaps[page.began.lifetime].add(readOf(v.earlier), sizeOf(v.earlier))
@@ -127,7 +125,9 @@ func (c *Cache) lifetimeIndex(gap int64) int {
 }
 
 // lifetime returns how much traffic a page outlasts unread: from a 32nd of the capacity, doubling.
-func (c *Cache) lifetime(i int) int64 { return min(c.capacityBytes/32+1, 1<<46) << i }
+func (c *Cache) lifetime(i int) int64 { return c.unitBytes << i }
+
+func lifetimeUnit(capacityBytes int64) int64 { return min(max(capacityBytes, 0)/32+1, 1<<46) }
 
 // catchUp brings a table to the current period.
 func (c *Cache) catchUp(t *table) {

@@ -54,13 +54,13 @@ func TestWithoutAChunkSizeAPageIsHeldWhole(t *testing.T) {
 	}
 }
 
-// Each loop reads some of every page in pieces. A cache too small for the loop has lost a page by
-// the time that it comes round, and with it the later pieces too.
-func TestALoopHitsOnlyWhereItFits(t *testing.T) {
+// Each loop reads some of every page in pieces. A cache of half the loop's size keeps half of the
+// pages. It has lost the others by the time that they come round, and with them the later pieces too.
+func TestALoopHitsAsFarAsItFits(t *testing.T) {
 	for _, test := range []struct {
 		name                       string
 		pages, pieceBytes, readers int64
-		small, large               float64
+		small, large               float64 // the hit rates with little room, and with enough
 	}{
 		{"short", 64, 64 << 10, 1, 0, 0.75},
 		{"long", 2048, 64 << 10, 1, 0, 0.75},
@@ -81,7 +81,7 @@ func TestALoopHitsOnlyWhereItFits(t *testing.T) {
 		}
 		table, loopBytes := c.Report(noon).Tables[0], test.pages*columnBytes
 		small, large := table.HitRate(loopBytes/2), table.HitRate(loopBytes*3/2)
-		if size := float64(table.WorkingSetBytes) / float64(loopBytes); max(math.Abs(small-test.small), math.Abs(large-test.large), math.Abs(size-1)) > 0.02 {
+		if size := float64(table.WorkingSetBytes) / float64(loopBytes); max(math.Abs(small-(test.small+test.large)/2), math.Abs(large-test.large), math.Abs(size-1)) > 0.02 {
 			t.Errorf("%s: %.3f hits where it doesn't fit and %.3f where it does, with %.3f of its size", test.name, small, large, size)
 		}
 	}
@@ -129,6 +129,7 @@ func TestTheCurveFollowsACacheOfChunks(t *testing.T) {
 		}
 	}
 	table := c.Report(noon).Tables[0]
+	table.HitBytes = c.tables[0].lruCurve()
 	for size := int64(32 * mib); size <= 2048*mib; size *= 2 {
 		got, want := table.HitRate(size), float64(lruOfPages(accesses, size))/float64(table.ReadBytes)
 		t.Logf("%s: %.1f%% hits, against %.1f%%", lake.Size(size), 100*got, 100*want)

@@ -1,61 +1,77 @@
 package main
 
 import (
+	"cmp"
 	"container/heap"
 	"container/list"
 	"math"
+	"slices"
 
+	"github.com/lakecache/lakecache/internal/wear"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/pagestore/evict"
-	"github.com/lakecache/lakecache/policy"
 )
 
 // A cache is an eviction policy at work on one trace.
 type cache interface {
-	// hit reports whether the page of access i is held, and counts the access if so.
-	hit(i int) bool
-	// add offers the page of access i, and reports whether it was stored.
-	add(i int) bool
+	// use counts access i, and reports whether any of its page is held.
+	use(i int) bool
+	// store offers the page of the access just used, or more of it, and reports whether it took that.
+	store(i int, moreBytes int64) bool
 	// remove drops a page, if it is held.
 	remove(page int)
 }
 
-// An evictor makes an empty cache. Only the node's own eviction heeds the policy's quotas.
-type evictor func(t *trace, capacityBytes int64, p *policy.Policy) cache
+// An evictor makes an empty cache. Only the node's own eviction heeds quotas and a write budget.
+type evictor func(t *trace, s setup) cache
 
-// nodeCache is the eviction code that a node runs.
+// nodeCache is the eviction code that a node runs, called as the page store calls it.
 type nodeCache struct {
 	*trace
 	evict   *evict.Cache[int]
+	wear    wear.Meter
 	entries []*evict.Entry[int] // by page; nil if it isn't held
 }
 
-func newNodeCache(t *trace, capacityBytes int64, p *policy.Policy) cache {
-	c := &nodeCache{trace: t, entries: make([]*evict.Entry[int], len(t.pages))}
+func newNodeCache(t *trace, s setup) cache {
+	c := &nodeCache{trace: t, wear: wear.Meter{BudgetBytes: s.writeBudgetBytes}, entries: make([]*evict.Entry[int], len(t.pages))}
 	c.evict = evict.New(evict.Config[int]{
-		CapacityBytes: capacityBytes,
-		Limit:         func(account string) (int64, bool) { return p.Quota(lake.Scope(account)) },
+		CapacityBytes: s.capacityBytes,
+		Limit:         func(account string) (int64, bool) { return s.policy.Quota(lake.Scope(account)) },
 		Evicted:       func(e *evict.Entry[int], _ bool) { c.entries[e.Value] = nil },
 	})
 	return c
 }
 
-func (c *nodeCache) hit(i int) bool {
+func (c *nodeCache) use(i int) bool {
 	a := &c.accesses[i]
-	if e := c.entries[a.page]; e != nil {
+	e := c.entries[a.page]
+	if e != nil {
 		c.evict.Hit(e, a.offset, a.length, a.at)
-		return true
+	} else {
+		c.evict.Miss(uint64(a.page), string(c.pages[a.page].scope), a.offset, a.length, c.pages[a.page].bytes)
 	}
-	return false
+	return e != nil
 }
 
-func (c *nodeCache) add(i int) bool {
+func (c *nodeCache) store(i int, moreBytes int64) bool {
 	a := &c.accesses[i]
-	e := &evict.Entry[int]{Value: a.page}
-	if c.evict.Add(e, uint64(a.page+1)*0x9e3779b97f4a7c15, string(c.pages[a.page].scope), c.pages[a.page].bytes, a.at) {
+	offer := evict.Offer{
+		Hash: uint64(a.page), Account: string(c.pages[a.page].scope), Size: pageBytes, Price: c.wear.Price(moreBytes, a.time()),
+	}
+	if e := c.entries[a.page]; e != nil {
+		if !c.evict.AdmitsMore(e, offer.Price) || !c.evict.Resize(e, e.Size()+moreBytes) {
+			return false
+		}
+	} else {
+		e = &evict.Entry[int]{Value: a.page}
+		if !c.evict.Admits(offer) || !c.evict.AddAhead(e, offer.Hash, offer.Account, moreBytes, a.at) {
+			return false
+		}
 		c.entries[a.page] = e
 	}
-	return c.entries[a.page] != nil
+	c.wear.Wrote(moreBytes, a.time())
+	return true
 }
 
 func (c *nodeCache) remove(page int) {
@@ -65,18 +81,33 @@ func (c *nodeCache) remove(page int) {
 	}
 }
 
+// room is what a cache holds of each page.
+type room struct {
+	freeBytes int64
+	heldBytes []int64 // by page
+}
+
+func newRoom(t *trace, s setup) room { return room{s.capacityBytes, make([]int64, len(t.pages))} }
+
+func (r *room) take(page int, bytes int64) {
+	r.heldBytes[page] += bytes
+	r.freeBytes -= bytes
+}
+
+func (r *room) remove(page int) { r.take(page, -r.heldBytes[page]) }
+
 type lru struct {
 	*trace
-	freeBytes int64
-	order     list.List       // of pages, the last used first
-	elements  []*list.Element // by page
+	room
+	order    list.List       // of pages, the last used first
+	elements []*list.Element // by page
 }
 
-func newLRU(t *trace, capacityBytes int64, _ *policy.Policy) cache {
-	return &lru{trace: t, freeBytes: capacityBytes, elements: make([]*list.Element, len(t.pages))}
+func newLRU(t *trace, s setup) cache {
+	return &lru{trace: t, room: newRoom(t, s), elements: make([]*list.Element, len(t.pages))}
 }
 
-func (c *lru) hit(i int) bool {
+func (c *lru) use(i int) bool {
 	e := c.elements[c.accesses[i].page]
 	if e != nil {
 		c.order.MoveToFront(e)
@@ -84,10 +115,12 @@ func (c *lru) hit(i int) bool {
 	return e != nil
 }
 
-func (c *lru) add(i int) bool {
+func (c *lru) store(i int, moreBytes int64) bool {
 	page := c.accesses[i].page
-	c.elements[page] = c.order.PushFront(page)
-	for c.freeBytes -= c.pages[page].bytes; c.freeBytes < 0; {
+	if c.elements[page] == nil {
+		c.elements[page] = c.order.PushFront(page)
+	}
+	for c.take(page, moreBytes); c.freeBytes < 0; {
 		c.remove(c.order.Back().Value.(int))
 	}
 	return c.elements[page] != nil
@@ -97,7 +130,7 @@ func (c *lru) remove(page int) {
 	if e := c.elements[page]; e != nil {
 		c.order.Remove(e)
 		c.elements[page] = nil
-		c.freeBytes += c.pages[page].bytes
+		c.room.remove(page)
 	}
 }
 
@@ -105,52 +138,42 @@ func (c *lru) remove(page int) {
 // page that would be the one. That is the optimum if pages and reads are all of one size.
 type belady struct {
 	*trace
-	freeBytes int64
-	next      []int  // by access: the next access to the same page, or never
-	held      []bool // by page
-	uses      uses   // each held page's next use, among past ones that sink to the bottom
+	room
+	next []int // by access: the next access to the same page, or never
+	uses uses  // each held page's next use, among past ones that sink to the bottom
 }
 
 const never = math.MaxInt
 
-func newBelady(t *trace, capacityBytes int64, _ *policy.Policy) cache {
-	c := &belady{trace: t, freeBytes: capacityBytes, next: make([]int, len(t.accesses)), held: make([]bool, len(t.pages))}
-	last := make(map[int]int)
-	for i, a := range t.accesses {
-		if before, ok := last[a.page]; ok {
-			c.next[before] = i
-		}
-		c.next[i], last[a.page] = never, i
+func newBelady(t *trace, s setup) cache {
+	c := &belady{trace: t, room: newRoom(t, s), next: make([]int, len(t.accesses))}
+	following := make([]int, len(t.pages)) // by page, or 0
+	for i, a := range slices.Backward(t.accesses) {
+		c.next[i], following[a.page] = cmp.Or(following[a.page], never), i
 	}
 	return c
 }
 
-func (c *belady) hit(i int) bool {
+func (c *belady) use(i int) bool {
 	page := c.accesses[i].page
-	if c.held[page] {
+	if c.heldBytes[page] > 0 {
 		heap.Push(&c.uses, use{c.next[i], page})
 	}
-	return c.held[page]
+	return c.heldBytes[page] > 0
 }
 
-func (c *belady) add(i int) bool {
+func (c *belady) store(i int, moreBytes int64) bool {
 	page := c.accesses[i].page
 	if c.next[i] == never {
 		return false
 	}
-	c.held[page] = true
-	heap.Push(&c.uses, use{c.next[i], page})
-	for c.freeBytes -= c.pages[page].bytes; c.freeBytes < 0; {
+	if c.heldBytes[page] == 0 {
+		heap.Push(&c.uses, use{c.next[i], page})
+	}
+	for c.take(page, moreBytes); c.freeBytes < 0; {
 		c.remove(heap.Pop(&c.uses).(use).page)
 	}
-	return c.held[page]
-}
-
-func (c *belady) remove(page int) {
-	if c.held[page] {
-		c.held[page] = false
-		c.freeBytes += c.pages[page].bytes
-	}
+	return c.heldBytes[page] > 0
 }
 
 type use struct{ access, page int }

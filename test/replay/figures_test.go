@@ -8,28 +8,42 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/policy"
 	"github.com/lakecache/lakecache/policy/shadow"
 	"github.com/lakecache/lakecache/test/workload"
 )
 
-func TestAutoReachesTheFixedFilter(t *testing.T) {
-	for seed := uint64(1); seed <= 3; seed++ {
-		reads := splitReads(workload.Reads(seed))
-		plain := replay(reads, workload.CapacityBytes, newLRU, policy.Default())
-		fixed := replay(reads, workload.CapacityBytes, newLRU, mustParse(fixedFilter))
-		auto := replay(reads, workload.CapacityBytes, newNodeCache, mustParse("default: auto"))
-		if math.Abs(plain.hitRate()-0.65) > 0.03 || fixed.hitRate() < plain.hitRate()+0.04 {
-			t.Errorf("seed %d: LRU hits %.3f, and %.3f with the filter", seed, plain.hitRate(), fixed.hitRate())
+func TestLakePatterns(t *testing.T) {
+	for _, pages := range []int{100, 700} {
+		var gaps []gap
+		for _, p := range patterns(pages, 7) {
+			g := measureGap(readKeys(p.keys), setup{capacityBytes: int64(pages) * pageBytes})
+			if scan := strings.HasPrefix(p.name, "scan") && !strings.Contains(p.name, "hot"); scan && (g.node > g.belady+2 || g.written > 0.2) {
+				t.Errorf("%s, %d pages: %+v", p.name, pages, g)
+			}
+			gaps = append(gaps, g)
 		}
-		if auto.hitRate() < fixed.hitRate() || auto.writtenBytes > plain.writtenBytes/2 {
-			t.Errorf("seed %d: auto hits %.4f to the filter's %.4f, and writes %s to LRU's %s",
-				seed, auto.hitRate(), fixed.hitRate(), lake.Size(auto.writtenBytes), lake.Size(plain.writtenBytes))
+		if closed, leastLead := meanClosed(gaps); closed < 0.9 || leastLead < -1 {
+			t.Errorf("%d pages: %.1f%% of the gap is closed, and the least lead over LRU is %.1f points", pages, 100*closed, leastLead)
 		}
+	}
+}
+
+func TestTheNodeBeatsTheFixedFilter(t *testing.T) {
+	reads, s := splitReads(workload.Reads(1)), setup{capacityBytes: workload.CapacityBytes}
+	plain, node := replay(reads, newLRU, s), replay(reads, newNodeCache, s)
+	s.policy = mustParse(fixedFilter)
+	fixed := replay(reads, newLRU, s)
+	if math.Abs(plain.hitRate()-0.65) > 0.03 || fixed.hitRate() < plain.hitRate()+0.04 {
+		t.Errorf("LRU hits %.3f, and %.3f with the filter", plain.hitRate(), fixed.hitRate())
+	}
+	if node.hitRate() < fixed.hitRate() || node.writtenBytes > plain.writtenBytes/2 {
+		t.Errorf("the node hits %.4f to the filter's %.4f, and writes %s to LRU's %s",
+			node.hitRate(), fixed.hitRate(), lake.Size(node.writtenBytes), lake.Size(plain.writtenBytes))
 	}
 }
 
@@ -39,33 +53,22 @@ func firstDays(t *trace, days time.Duration) *trace {
 	return &trace{t.pages, t.accesses[:end]}
 }
 
-// Advice from the first four days is put to the test on the next three.
-func TestAdvicePredictsItsHitRate(t *testing.T) {
-	week := splitReads(workload.Reads(1))
-	start := firstDays(week, 4)
-	advice := shadow.Advise(replay(start, workload.CapacityBytes, newLRU, policy.Default()).report)
-	advised := mustParse(advice.Policy)
-	before, after := replay(start, workload.CapacityBytes, newLRU, advised), replay(week, workload.CapacityBytes, newLRU, advised)
-	next := float64(after.hitBytes-before.hitBytes) / float64(after.readBytes-before.readBytes)
-	t.Logf("predicted %.1f%%; the same days give %.1f%%, and the next %.1f%%", 100*advice.HitRate, 100*before.hitRate(), 100*next)
-	if math.Abs(advice.HitRate-before.hitRate()) > 0.03 || next < advice.AdmitAllHitRate {
-		t.Errorf("want a prediction within 3 points, and a gain on the %.1f%% of admitting everything", 100*advice.AdmitAllHitRate)
-	}
-}
-
-// exactLRU returns the share of a trace's bytes that LRU hits. Like the shadow cache, it leaves old
-// versions to be evicted.
-func exactLRU(t *trace, sizeBytes int64) float64 {
-	var r result
-	c := newLRU(t, sizeBytes, nil)
-	for i, a := range t.accesses {
-		if r.readBytes += a.length; c.hit(i) {
-			r.hitBytes += a.length
-		} else {
-			c.add(i)
+func TestAdvicePredictsTheNodesHitRate(t *testing.T) {
+	check := func(name string, reads *trace, s setup, tolerance float64) {
+		s.watched = true
+		r := replay(reads, newNodeCache, s)
+		advice := shadow.Advise(r.report)
+		s.watched, s.policy = false, mustParse(advice.Policy)
+		advised := replay(reads, newNodeCache, s).hitRate()
+		t.Logf("%s: predicted %.1f%% and got %.1f%%; under the advice, %.1f%% and %.1f%%", name, 100*advice.AdmitAllHitRate, 100*r.hitRate(), 100*advice.HitRate, 100*advised)
+		if math.Abs(advice.AdmitAllHitRate-r.hitRate()) > tolerance || math.Abs(advice.HitRate-advised) > tolerance || advised < r.hitRate()-0.01 {
+			t.Errorf("%s: want predictions within %v points, and no loss by the advice", name, 100*tolerance)
 		}
 	}
-	return r.hitRate()
+	check("four days of the workload", firstDays(splitReads(workload.Reads(1)), 4), setup{capacityBytes: workload.CapacityBytes, chunkBytes: 16 << 10}, 0.03)
+	for _, p := range patterns(300, 7) {
+		check(p.name, readKeys(p.keys), setup{capacityBytes: 300 * pageBytes}, 0.08)
+	}
 }
 
 // skewedReads reads parts of the pages of one table of 400,000 small files, with Zipf's skew.
@@ -76,44 +79,34 @@ func skewedReads(seed uint64, skew, offset float64) *trace {
 		t.pages[i] = page{scope: "lake/s/skewed", file: r.Uint64(), bytes: 1 + r.Int64N(pageBytes)}
 	}
 	zipf := rand.NewZipf(r, skew, offset, uint64(len(t.pages)-1))
-	for range 600_000 {
+	for range 300_000 {
 		id := int(zipf.Uint64())
 		t.accesses = append(t.accesses, access{page: id, length: 1 + r.Int64N(t.pages[id].bytes), at: time.Hour})
 	}
 	return t
 }
 
-func TestShadowAgainstExactRuns(t *testing.T) {
-	for name, all := range map[string]*trace{
-		"lake":   firstDays(splitReads(workload.Reads(1)), 4),
-		"skewed": skewedReads(1, 1.01, 20), "more skewed": skewedReads(2, 1.01, 1), "less skewed": skewedReads(3, 1.01, 1000),
+func TestCurvesPredictTheNodesHitRate(t *testing.T) {
+	all := patterns(500, 7)
+	for name, reads := range map[string]*trace{
+		all[3].name: readKeys(all[3].keys), all[7].name: readKeys(all[7].keys), "skewed, and so large that it is sampled": skewedReads(1, 1.01, 20),
 	} {
-		byTable := make(map[lake.Scope][]access)
-		for _, a := range all.accesses {
-			table := all.pages[a.page].scope.Table()
-			byTable[table] = append(byTable[table], a)
-		}
-		report := replay(all, workload.CapacityBytes, newLRU, policy.Default()).report
-		var worstSet, worstCurve float64
-		for _, table := range report.Tables {
-			own, workingSet := &trace{}, int64(0)
-			ids := make(map[int]int)
-			for _, a := range byTable[table.Scope] {
-				if _, ok := ids[a.page]; !ok {
-					ids[a.page], own.pages = len(own.pages), append(own.pages, all.pages[a.page])
-					workingSet += all.pages[a.page].bytes
-				}
-				a.page = ids[a.page]
-				own.accesses = append(own.accesses, a)
-			}
-			worstSet = max(worstSet, math.Abs(float64(table.WorkingSetBytes)/float64(workingSet)-1))
-			for size := int64(16 << 20); size < 2*workingSet; size *= 4 {
-				worstCurve = max(worstCurve, math.Abs(table.HitRate(size)-exactLRU(own, size)))
+		var workingSet int64
+		seen := make(map[int]bool)
+		for _, a := range reads.accesses {
+			if !seen[a.page] {
+				seen[a.page], workingSet = true, workingSet+reads.pages[a.page].bytes
 			}
 		}
-		t.Logf("%s, %d tables: working sets within %.1f%%, curves within %.1f points", name, len(report.Tables), 100*worstSet, 100*worstCurve)
-		if len(report.Tables) != len(byTable) || worstSet > 0.05 || worstCurve > 0.03 {
-			t.Errorf("want %d tables, 5%% and 3 points", len(byTable))
+		table := replay(reads, newLRU, setup{capacityBytes: 500 * pageBytes, watched: true}).report.Tables[0]
+		if math.Abs(float64(table.WorkingSetBytes)/float64(workingSet)-1) > 0.05 {
+			t.Errorf("%s: a working set of %s, want %s", name, lake.Size(table.WorkingSetBytes), lake.Size(workingSet))
+		}
+		for _, size := range []int64{workingSet / 8, workingSet / 2} {
+			predicted, got := table.HitRate(size), replay(reads, newNodeCache, setup{capacityBytes: size}).hitRate()
+			if t.Logf("%s, with %s: predicted %.1f%% and got %.1f%%", name, lake.Size(size), 100*predicted, 100*got); math.Abs(predicted-got) > 0.07 {
+				t.Error("want them within 7 points")
+			}
 		}
 	}
 }

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -33,6 +36,28 @@ func TestTraceByPath(t *testing.T) {
 	}
 }
 
+func TestTracesOfDecimalKeys(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "keys.txt.gz")
+	write := func(text string) {
+		var data bytes.Buffer
+		w := gzip.NewWriter(&data)
+		fmt.Fprint(w, text)
+		if err := errors.Join(w.Close(), os.WriteFile(path, data.Bytes(), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write("\ufeff7\r\n0\n\n" + strings.ReplaceAll("1 2 0 3 0 4 2 3 0 3 2 1 2 0 1 7 0 1", " ", "\n"))
+	var out strings.Builder
+	o := options{Traces: []string{path + "@3,6"}, Capacity: pageBytes}
+	if err := run(o, &out); err != nil || !strings.Contains(out.String(), "| 3 | 60.0% |") || !strings.Contains(out.String(), "| 6 | 30.0% | 30.0% | 30.0% |") {
+		t.Errorf("got %v and\n%s", err, &out)
+	}
+	write("1\nx\n")
+	if err := run(o, &out); err == nil || !strings.Contains(err.Error(), "line 2") {
+		t.Errorf("a bad key gave %v", err)
+	}
+}
+
 // script turns passes over whole files, in reads of 64 KiB, into a trace.
 func script(passes ...workload.Read) *trace {
 	return splitReads(func(yield func(workload.Read) bool) {
@@ -50,8 +75,8 @@ func script(passes ...workload.Read) *trace {
 
 // kept returns the share of last's pages that are held once the passes before it are done.
 func kept(capacityBytes int64, newCache evictor, policyText string, last workload.Read, before ...workload.Read) float64 {
-	p := mustParse(policyText)
-	fetched := replay(script(append(before, last)...), capacityBytes, newCache, p).originBytes - replay(script(before...), capacityBytes, newCache, p).originBytes
+	s := setup{capacityBytes: capacityBytes, policy: mustParse(policyText)}
+	fetched := replay(script(append(before, last)...), newCache, s).originBytes - replay(script(before...), newCache, s).originBytes
 	return 1 - float64(fetched)/float64(last.FileBytes)
 }
 

@@ -1,12 +1,7 @@
 package main
 
 import (
-	"encoding/binary"
-	"fmt"
 	"iter"
-	"os"
-	"os/exec"
-	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -78,29 +73,3 @@ func splitReads(reads iter.Seq[workload.Read]) *trace {
 	return &t
 }
 
-// loadKeys reads up to limit big-endian 32-bit keys, each as a read of a whole one-page file.
-func loadKeys(path string, limit int) (*trace, error) {
-	var data []byte
-	var err error
-	if strings.HasSuffix(path, ".xz") {
-		xz := exec.Command("xz", "--decompress", "--stdout", "--", path)
-		xz.Stderr = os.Stderr
-		data, err = xz.Output()
-	} else {
-		data, err = os.ReadFile(path)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", path, err)
-	}
-	if len(data) == 0 || len(data)%4 != 0 {
-		return nil, fmt.Errorf("%s: %d bytes are not a run of 32-bit keys", path, len(data))
-	}
-	return splitReads(func(yield func(workload.Read) bool) {
-		for i := range min(len(data)/4, limit) {
-			path := lake.Path(fmt.Sprint("trace/trace/keys/", binary.BigEndian.Uint32(data[4*i:])))
-			if !yield(workload.Read{At: time.UnixMilli(int64(i)), Path: path, FileBytes: pageBytes, Length: pageBytes}) {
-				return
-			}
-		}
-	}), nil
-}
