@@ -137,10 +137,13 @@ type StatusResponse struct {
 	DifferingMembers []string `protobuf:"bytes,15,rep,name=differing_members,json=differingMembers,proto3" json:"differing_members,omitempty"`
 	Disks            []*Disk  `protobuf:"bytes,16,rep,name=disks,proto3" json:"disks,omitempty"`
 	// The version of the program.
-	Version       string `protobuf:"bytes,17,opt,name=version,proto3" json:"version,omitempty"`
-	Ready         bool   `protobuf:"varint,18,opt,name=ready,proto3" json:"ready,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Version string `protobuf:"bytes,17,opt,name=version,proto3" json:"version,omitempty"`
+	Ready   bool   `protobuf:"varint,18,opt,name=ready,proto3" json:"ready,omitempty"`
+	// What was written to the cache disks in the last 24 hours, and --write-budget, or 0 for none.
+	DayWrittenBytes  int64 `protobuf:"varint,19,opt,name=day_written_bytes,json=dayWrittenBytes,proto3" json:"day_written_bytes,omitempty"`
+	WriteBudgetBytes int64 `protobuf:"varint,20,opt,name=write_budget_bytes,json=writeBudgetBytes,proto3" json:"write_budget_bytes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -297,6 +300,20 @@ func (x *StatusResponse) GetReady() bool {
 		return x.Ready
 	}
 	return false
+}
+
+func (x *StatusResponse) GetDayWrittenBytes() int64 {
+	if x != nil {
+		return x.DayWrittenBytes
+	}
+	return 0
+}
+
+func (x *StatusResponse) GetWriteBudgetBytes() int64 {
+	if x != nil {
+		return x.WriteBudgetBytes
+	}
+	return 0
 }
 
 type ScopeUsage struct {
@@ -952,7 +969,7 @@ var File_api_admin_proto protoreflect.FileDescriptor
 const file_api_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x0fapi/admin.proto\x12\flakecache.v1\x1a\x10api/router.proto\x1a\x1egoogle/protobuf/duration.proto\"\x0f\n" +
-	"\rStatusRequest\"\xde\x05\n" +
+	"\rStatusRequest\"\xb8\x06\n" +
 	"\x0eStatusResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -975,7 +992,9 @@ const file_api_admin_proto_rawDesc = "" +
 	"\x11differing_members\x18\x0f \x03(\tR\x10differingMembers\x12(\n" +
 	"\x05disks\x18\x10 \x03(\v2\x12.lakecache.v1.DiskR\x05disks\x12\x18\n" +
 	"\aversion\x18\x11 \x01(\tR\aversion\x12\x14\n" +
-	"\x05ready\x18\x12 \x01(\bR\x05ready\x1a;\n" +
+	"\x05ready\x18\x12 \x01(\bR\x05ready\x12*\n" +
+	"\x11day_written_bytes\x18\x13 \x01(\x03R\x0fdayWrittenBytes\x12,\n" +
+	"\x12write_budget_bytes\x18\x14 \x01(\x03R\x10writeBudgetBytes\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"w\n" +

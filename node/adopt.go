@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node/internal/catalog"
@@ -40,7 +41,7 @@ func (n *Node) adopt(ctx context.Context, from string, x Extent) (int64, error) 
 	}
 	n.filler.Settle(&f.version.Object, 0)
 	r := f.begin(ctx, nil, x.Offset, min(x.Length, x.Version.Length-x.Offset))
-	switch reason, refused := r.admitIf(x.Footer || n.wants(r.scope, lake.Upkeep)); {
+	switch reason, refused := r.admitIf(x.Footer || n.filter.Admit(r.scope, time.Now())); {
 	case refused && reason == lake.MissDiskUnavailable:
 		return 0, errors.New("the cache is out of service, or bypassed until the node has synced")
 	case refused:

@@ -33,6 +33,9 @@ type Config struct {
 	// MinFreeBytes is the free space left to others on each folder's file system. A negative
 	// value means 2% of it, up to 1 GiB.
 	MinFreeBytes int64
+	// WriteBudgetBytes is the most to write to the disks in any 24 hours; zero is no limit. Warming,
+	// copies between nodes and footers count against it, but are written even when it is spent.
+	WriteBudgetBytes int64
 	// VerifyAlways checks every byte on its way out, at the cost of sendfile.
 	VerifyAlways bool
 	// ScrubBytesPerSecond is the pace at which pages are checked in the background; zero is off.

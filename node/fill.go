@@ -54,8 +54,18 @@ func (r *read) receive(end int64, reason lake.Source) error {
 		if err != nil {
 			return err
 		}
-		served := true
-		if source := r.sourceOf(part, reason); part.Data != nil {
+		// Warming may have joined a client's fetch, whose write was declined. It then fetches for itself.
+		if file.Keep && file.Always && part.Optional && !r.isOnDisk() {
+			reader.Lost(r.pos)
+			continue
+		}
+		source, served := r.sourceOf(part, reason), true
+		if part.Fetched && file.Keep && r.isDemand() {
+			if again := r.missed(fill.Span{Off: r.pos, End: part.End}, r.scope); again && source == lake.MissCold {
+				source = lake.MissEvicted // there was no room for it
+			}
+		}
+		if part.Data != nil {
 			err = r.send(part.Data, source)
 		} else {
 			served, err = r.sendStored(part.End, source)
@@ -67,6 +77,18 @@ func (r *read) receive(end int64, reason lake.Source) error {
 		}
 	}
 	return nil
+}
+
+func (r *read) isOnDisk() bool {
+	held := r.heldInPage(r.pos)
+	return held.Len() > 0 && held.Off <= r.pos
+}
+
+// missed tells eviction of a read of bytes in one page that weren't on disk, and reports whether
+// it had passed the page over before.
+func (f *File) missed(s fill.Span, scope lake.Scope) (again bool) {
+	start, end := f.pageSpan(s.Off)
+	return f.node.store.Missed(f.pageKey(s.Off), pagestore.Account(scope), end-start, s.Off-start, s.Len())
 }
 
 func (r *read) sourceOf(part fill.Part, reason lake.Source) lake.Source {
@@ -86,15 +108,7 @@ func (r *read) admit() (reason lake.Source, refused bool) {
 	if r.noPages {
 		return lake.MissFiltered, true
 	}
-	return r.admitIf(r.node.wants(r.scope, r.request.Purpose))
-}
-
-// wants reports whether the policy has pages of a scope kept.
-func (n *Node) wants(scope lake.Scope, purpose lake.Purpose) bool {
-	if purpose == lake.Upkeep {
-		return n.filter.AdmitWarming(scope, time.Now()) // an operator's word outranks "auto", though not a rule
-	}
-	return n.filter.Admit(scope, time.Now())
+	return r.admitIf(r.node.filter.Admit(r.scope, time.Now()))
 }
 
 // admitIf is admit for bytes on which the policy has had its say. It frees any version that they replace.
@@ -121,10 +135,11 @@ func (r *read) admitIf(wanted bool) (reason lake.Source, refused bool) {
 // fillFile describes the read's version to the filler. Its bytes are kept if the reason is asLost.
 func (r *read) fillFile(reason lake.Source) fill.File {
 	file := File{node: r.node, mount: r.mount, version: r.version} // without the request, which a fetch outlives
+	always := r.request.Purpose == lake.Upkeep
 	return fill.File{
 		Object: r.version.Object, Length: r.Info().Length, Share: r.mount.share,
-		Source: source{file, r.copyHolders(reason)}, Store: pages{file, r.scope, r.bypass},
-		Keep: reason == asLost, Streams: r.mount.gate.Streams(),
+		Source: source{file, r.copyHolders(reason)}, Store: pages{file, r.scope, r.bypass, always},
+		Keep: reason == asLost, Always: always, Streams: r.mount.gate.Streams(),
 	}
 }
 
@@ -133,6 +148,7 @@ type pages struct {
 	File
 	scope  lake.Scope
 	bypass bool
+	always bool // whether to write even what eviction would decline
 }
 
 func (p pages) Held(off int64) fill.Span {
@@ -171,6 +187,10 @@ func (w pageWriter) Put(off int64, data []byte) {
 	if !w.admitted {
 		return
 	}
+	start, end := w.pageSpan(off)
+	if !w.always && !w.node.store.Admit(w.pageKey(off), pagestore.Account(w.scope), end-start, int64(len(data))) {
+		return
+	}
 	switch err := w.putChunks(w.fill, off, data); {
 	case errors.Is(err, pagestore.ErrNoRoom):
 		w.node.losses.Page(w.pageKey(off), lake.MissEvicted)
@@ -191,12 +211,14 @@ func (f *File) putChunks(to catalog.Fill, off int64, data []byte) error {
 	if from >= until {
 		return nil
 	}
-	return to.PutRange(f.pageKey(off).Index, end-start, from-start, data[from-off:until-off])
+	return to.PutRange(pagestore.KindPage, f.pageKey(off).Index, end-start, from-start, data[from-off:until-off])
 }
 
 func (w pageWriter) Hit(s fill.Span) {
 	if page, ok := w.pin(s, w.scope); ok {
 		page.Release()
+	} else {
+		w.missed(s, w.scope)
 	}
 }
 

@@ -225,7 +225,10 @@ func TestAnEvictedPageSaysSoAndTakesItsRecord(t *testing.T) {
 	m := w.start("a", func(c *node.Config) { c.CapacityBytes = 512 << 10 })
 	first := w.write("first", page)
 	m.expect(t, at("lake/first"), first, lake.MissCold)
-	m.expect(t, at("lake/scan"), w.write("scan", 200*page), lake.MissCold)
+	m.Status() // which waits for the write
+	w.write("warmed", 200*page)
+	_, _, err := m.try(t.Context(), lake.Request{Path: "lake/warmed", Purpose: lake.Upkeep}, 0, -1)
+	equal(t, "warming's error", err, nil)
 	equal(t, "files", m.Status().Files, 1)
 	m.expect(t, at("lake/first"), first, lake.MissEvicted)
 }

@@ -126,6 +126,9 @@ func (l *footerLoad) Keep(entry []byte) error {
 		l.node.store.Remove(l.footerKey()) // a lean one
 	}
 	key := l.footerKey()
+	if l.request.Purpose == lake.Upkeep { // so that it is spared until its reader comes
+		return l.entry.PutRange(key.Kind, key.Index, int64(len(entry)), 0, entry)
+	}
 	return l.entry.Put(key.Kind, key.Index, entry)
 }
 

@@ -231,7 +231,7 @@ func (l *lookup) read(ctx context.Context) (*versions.File, error) {
 	scope := cmp.Or(r.Scope, l.mount.layout.Scope(r.Path))
 	length, known := l.length()
 	wanted := r.Range
-	if n.wants(scope, r.Purpose) && n.store.Available() && !n.bypass.Load() {
+	if n.filter.Admit(scope, time.Now()) && n.store.Available() && !n.bypass.Load() {
 		wanted = n.firstRange(r.Range, scope, length, known)
 	}
 	if wanted.Offset >= 0 {

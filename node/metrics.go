@@ -40,6 +40,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	emit("pages", "Pages and footers held.", s.Pages)
 	emit("files", "Files that have pages or footers here.", int64(s.Files))
 	emit("written_bytes_total", "Bytes written to cache disks.", s.WrittenBytes)
+	emit("day_written_bytes", "Bytes written to cache disks in the last 24 hours.", s.DayWrittenBytes)
+	emit("write_budget_bytes", "Bytes that may be written in 24 hours, or 0 for no limit.", s.WriteBudgetBytes)
+	emit("declined_bytes_total", "Bytes fetched but not worth writing.", s.DeclinedBytes)
 	emit("in_flight_bytes", "Memory that fetches have reserved.", n.filler.InFlightBytes())
 	emit("peer_probes_total", "Times that a miss asked a peer for a copy.", n.probes.Load())
 	for cause, pages := range s.Removed {

@@ -116,11 +116,13 @@ func (n *Node) openDisk() (err error) {
 		PageBytes:           n.cfg.PageBytes,
 		FooterBytes:         n.cfg.FooterBytes,
 		MinFreeBytes:        n.cfg.MinFreeBytes,
+		WriteBudgetBytes:    n.cfg.WriteBudgetBytes,
 		VerifyAlways:        n.cfg.VerifyAlways,
 		ScrubBytesPerSecond: n.cfg.ScrubBytesPerSecond,
 		DiskTimeout:         n.cfg.DiskTimeout,
 		AccountOf:           n.catalog.AccountOf,
 		Quota:               func(a pagestore.Account) (int64, bool) { return n.Policy().Quota(lake.Scope(a)) },
+		Learner:             n.filter,
 		Removed:             n.pageRemoved,
 		Log:                 n.log,
 	})

@@ -19,12 +19,13 @@ type disk struct {
 	dir    string
 	number uint8
 
-	folder     atomic.Pointer[folder] // nil until it has been claimed
-	fault      atomic.Pointer[error]  // nil while it is in service
-	freeBytes  atomic.Int64
-	floorBytes atomic.Int64 // the free space to leave
-	metaBytes  atomic.Int64
-	kind       atomic.Uint32 // a medium
+	folder      atomic.Pointer[folder] // nil until it has been claimed
+	fault       atomic.Pointer[error]  // nil while it is in service
+	freeBytes   atomic.Int64
+	floorBytes  atomic.Int64 // the free space to leave
+	metaBytes   atomic.Int64
+	learntBytes atomic.Int64
+	kind        atomic.Uint32 // a medium
 
 	// unscanned says that it may hold pages that the index lacks.
 	unscanned atomic.Bool
@@ -149,6 +150,7 @@ func (d *disk) measure() error {
 		return err
 	}
 	d.metaBytes.Store(st.Blocks * 512)
+	d.measureLearnt()
 	return d.measureFree()
 }
 
@@ -173,7 +175,9 @@ func (d *disk) measureFree() error {
 func (d *disk) spareBytes() int64 { return d.freeBytes.Load() - d.floorBytes.Load() }
 
 // liveBytes needs Store.mu.
-func (d *disk) liveBytes() int64 { return baseBytes + d.metaBytes.Load() + d.pageBytes }
+func (d *disk) liveBytes() int64 {
+	return baseBytes + d.metaBytes.Load() + d.learntBytes.Load() + d.pageBytes
+}
 
 func (d *disk) inService() bool { return d.fault.Load() == nil }
 

@@ -128,7 +128,7 @@ func (f *folder) checkNotForeign(marked, again bool) error {
 			continue
 		}
 		known := slices.Contains([]string{formatName, nodeIDName, metaName, pagesName, probeName}, name)
-		if !ours || !known && !strings.HasPrefix(name, discardPrefix) {
+		if !ours || !known && !strings.HasPrefix(name, discardPrefix) && !strings.HasPrefix(name, learntPrefix) {
 			return fmt.Errorf("it holds %q and is not a lakecache folder; %w: name an empty or new folder", name, errRefused)
 		}
 	}

@@ -104,8 +104,9 @@ func TestAnotherPageSizeStartsEmpty(t *testing.T) {
 		t.Fatalf("%d pages, and the log says %s", f.Usage().Pages, &log)
 	}
 	eventually(t, "the old pages are deleted", func() bool {
-		entries, _ := os.ReadDir(f.cfg.Dirs[0])
-		return len(entries) == 1
+		left, _ := filepath.Glob(filepath.Join(f.cfg.Dirs[0], discardPrefix+"*"))
+		_, err := os.Stat(filepath.Join(f.cfg.Dirs[0], pagesName))
+		return len(left) == 0 && os.IsNotExist(err)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/lakecache/lakecache/internal/wear"
 	"github.com/lakecache/lakecache/pagestore/evict"
 	"github.com/lakecache/lakecache/pagestore/internal/pagefile"
 )
@@ -28,6 +29,9 @@ type ledger struct {
 	queues  [2]*evict.Cache[pageState] // by Kind
 	writes  map[*page]chan struct{}    // the pages being written; closed when the next may have its turn
 	removed [causes]int64
+
+	wear          wear.Meter
+	declinedBytes int64
 
 	// What unlock has to do once the lock is free.
 	notices []notice

@@ -162,7 +162,11 @@ func (s *Store) reserveNew(a *addition) (*write, error) {
 		return nil, ErrNoRoom
 	}
 	p := s.insert(a.key, shape, d)
-	if !queue.Add(p, a.key.hash(), string(a.account), size, s.now()) {
+	add := queue.Add
+	if a.ranged {
+		add = queue.AddAhead
+	}
+	if !add(p, a.key.hash(), string(a.account), size, s.now()) {
 		s.remove(p, OverQuota) // the quota has only just shrunk
 		return nil, ErrNoRoom
 	}
@@ -199,14 +203,19 @@ func (s *Store) canEverHold(kind Kind, size int64) bool {
 	if kind == KindPage {
 		size += s.mu.queues[KindFooter].UsedBytes()
 	}
-	return size+pageNameBytes+objectBytes+blockBytes <= s.cfg.CapacityBytes
+	return size+pageNameBytes+objectBytes+blockBytes+s.learntGrowthBytes() <= s.cfg.CapacityBytes
+}
+
+// lacks reports whether so many more bytes would leave too little of the capacity. The caller holds mu.
+func (s *Store) lacks(bytes int64) bool {
+	return s.liveBytes()+s.metaGrowthBytes()+s.learntGrowthBytes()+bytes > s.cfg.CapacityBytes
 }
 
 // makeRoom evicts pages other than spared until the needed bytes fit the capacity. They may change
 // meanwhile, as folders go with their last page. The caller holds mu.
 func (s *Store) makeRoom(kind Kind, needed func() int64, spared *page) bool {
 	pages, footers := s.mu.queues[KindPage], s.mu.queues[KindFooter]
-	for s.liveBytes()+s.metaGrowthBytes()+needed() > s.cfg.CapacityBytes {
+	for s.lacks(needed()) {
 		if !pages.EvictOther(spared) && (kind == KindPage || !footers.Evict()) {
 			return false
 		}

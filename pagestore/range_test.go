@@ -240,7 +240,7 @@ func TestSmallReadsTakeLittleDisk(t *testing.T) {
 		read += n
 	}
 	charged := f.Usage().UsedBytes
-	if used := allocated(t, f.cfg.Dirs[0]); used > charged || charged > read*3/2 || f.restart(nil).run().Usage().UsedBytes != charged {
+	if used := allocated(t, f.cfg.Dirs[0]); used > charged || charged > read*3/2 || f.restart(func(*Config) { f.forgetLearnt() }).run().Usage().UsedBytes != charged {
 		t.Errorf("reads of %d bytes take %d and are charged %d, or otherwise after a restart", read, used, charged)
 	}
 }

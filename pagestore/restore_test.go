@@ -138,7 +138,7 @@ func TestRestoreEvictsTheOldest(t *testing.T) {
 			name := f.file(key)
 			must(t, os.Chtimes(name, time.Time{}, time.Now().Add(-time.Duration(age)*time.Hour)))
 		}
-		f = f.restart(shrink).run()
+		f = f.restart(func(c *Config) { shrink(c); f.forgetLearnt() }).run()
 		for age := range 10 {
 			if f.read(pageKey(fmt.Sprint(age), 0)) != (age < 4) || f.Usage().Removed[cause] != 6 {
 				t.Fatalf("%v: wrong about the page of age %d, with %+v", cause, age, f.Usage())

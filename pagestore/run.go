@@ -36,6 +36,7 @@ func (s *Store) Run(ctx context.Context) error {
 		wg.Go(func() { s.tend(ctx, d) })
 		wg.Go(func() { s.sweep(ctx, d) })
 	}
+	wg.Go(func() { s.keepLearnt(ctx) })
 	if s.cfg.ScrubBytesPerSecond > 0 {
 		wg.Go(func() { s.scrub(ctx) })
 	}
@@ -148,7 +149,7 @@ func (s *Store) checkFolder(d *disk) error {
 func (s *Store) keepFloor(d *disk) {
 	short := func() bool { return d.pageBytes > 0 && d.spareBytes()+d.trashBytes < 0 }
 	for _, queue := range s.mu.queues {
-		if len(s.disks) == 1 {
+		if len(s.disks) == 1 || !short() {
 			for short() && queue.Len() > 0 {
 				queue.Evict()
 			}

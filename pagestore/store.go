@@ -52,6 +52,11 @@ type Config struct {
 	// negative, that is 2% of the file system, up to 1 GiB.
 	MinFreeBytes int64
 
+	// WriteBudgetBytes is the most that [Store.Admit] lets be written in any 24 hours. 0 is no limit.
+	WriteBudgetBytes int64
+	// Learner may be nil.
+	Learner Learner
+
 	// VerifyAlways checks every byte on every read, and sends only the buffer that it checked. It
 	// costs a copy, and a checksum of at least a chunk a read.
 	VerifyAlways bool
@@ -91,6 +96,8 @@ func (c *Config) setDefaults() error {
 		return fmt.Errorf("a page size of %d bytes is not a power of two from 4 KiB to 16 MiB", c.PageBytes)
 	case c.CapacityBytes <= 0:
 		return errors.New("the cache's capacity must be more than 0")
+	case c.WriteBudgetBytes < 0:
+		return errors.New("the write budget is negative")
 	case c.FooterBytes < 0 || c.FooterBytes > c.CapacityBytes:
 		return fmt.Errorf("the footers' budget of %d bytes is not within the capacity of %d", c.FooterBytes, c.CapacityBytes)
 	}
@@ -136,6 +143,7 @@ type Store struct {
 	restored     chan struct{}
 	restoreOver  atomic.Bool
 	writtenBytes atomic.Int64
+	learntSums   sync.Map       // by subject: the hash of what this run last saved
 	damageLog    rate.Sometimes // a folder that is wiped loses every page
 
 	mu struct {
@@ -164,6 +172,8 @@ func Open(cfg Config) (*Store, error) {
 		s.closeDisks()
 		return nil, err
 	}
+	s.mu.wear.BudgetBytes = cfg.WriteBudgetBytes
+	s.loadLearnt()
 	return s, nil
 }
 
@@ -176,8 +186,9 @@ func (s *Store) quota(account string) (int64, bool) {
 
 func (s *Store) now() time.Duration { return time.Since(s.opened) }
 
-// Close finishes pending deletions and unlocks the folders, waiting for a disk no longer than
-// DiskTimeout. Call it once Run has returned. Pages still pinned must be released as usual.
+// Close saves what has been learnt, finishes pending deletions and unlocks the folders, waiting for a
+// disk no longer than DiskTimeout.
+// Call it once Run has returned. Pages still pinned must be released as usual.
 func (s *Store) Close() error {
 	s.mu.Lock()
 	if s.life.Err() != nil {
@@ -186,6 +197,9 @@ func (s *Store) Close() error {
 	}
 	for _, d := range s.disks {
 		s.workers.Go(func() {
+			if d == s.metaDisk {
+				s.saveLearnt()
+			}
 			s.emptyTrash(context.Background(), d)
 			s.keepNodeID(d)
 		})

@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lakecache/lakecache/pagestore/internal/pagefile"
 )
 
-// Usage is the state of a store. Its sizes are disk space, but for WrittenBytes.
+// Usage is the state of a store. Its sizes are disk space, but for those of writes.
 type Usage struct {
 	// UsedBytes is all that counts against the capacity: pages and footers, their folders, the
 	// metadata file, and files being written or awaiting deletion.
@@ -17,8 +18,11 @@ type Usage struct {
 	FooterBytes   int64 // used by footers
 	Pages         int64 // of both kinds
 
-	WrittenBytes int64         // put since Open
-	Removed      [causes]int64 // pages removed since Open, by cause
+	WrittenBytes     int64 // put since Open
+	DayWrittenBytes  int64 // put in the last 24 hours, also before Open
+	WriteBudgetBytes int64
+	DeclinedBytes    int64         // not admitted since Open
+	Removed          [causes]int64 // pages removed since Open, by cause
 
 	Disks []Disk
 }
@@ -36,12 +40,15 @@ func (s *Store) Usage() Usage {
 	s.mu.Lock()
 	defer s.unlock()
 	u := Usage{
-		UsedBytes:     s.liveBytes() + s.trashBytes(),
-		CapacityBytes: s.cfg.CapacityBytes,
-		FooterBytes:   s.mu.queues[KindFooter].UsedBytes(),
-		Pages:         int64(s.mu.queues[KindPage].Len() + s.mu.queues[KindFooter].Len()),
-		WrittenBytes:  s.writtenBytes.Load(),
-		Removed:       s.mu.removed,
+		UsedBytes:        s.liveBytes() + s.trashBytes(),
+		CapacityBytes:    s.cfg.CapacityBytes,
+		FooterBytes:      s.mu.queues[KindFooter].UsedBytes(),
+		Pages:            int64(s.mu.queues[KindPage].Len() + s.mu.queues[KindFooter].Len()),
+		WrittenBytes:     s.writtenBytes.Load(),
+		DayWrittenBytes:  s.mu.wear.DayBytes(time.Now()),
+		WriteBudgetBytes: s.cfg.WriteBudgetBytes,
+		DeclinedBytes:    s.mu.declinedBytes,
+		Removed:          s.mu.removed,
 	}
 	for _, d := range s.disks {
 		disk := Disk{Dir: d.dir, UsedBytes: d.liveBytes() + d.trashBytes, FreeBytes: d.freeBytes.Load()}

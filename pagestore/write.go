@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -183,6 +184,7 @@ func (w *write) publish() {
 	}
 	added := w.after.HeldBytes() - w.before.HeldBytes()
 	s.writtenBytes.Add(added)
+	s.mu.wear.Wrote(added, time.Now())
 	if w.ranged {
 		w.page.Filled(added)
 	}

@@ -37,7 +37,7 @@ func (statusCommand) Run(ctx context.Context, g *Globals) error {
 
 func drawStatus(p page, overview *api.OverviewResponse) {
 	well := 0
-	p.row("NODE", "HEALTH", "GRPC", "SHARE", "USED", "CAPACITY", "SERVED", "HIT RATE", "FETCHED")
+	p.row("NODE", "HEALTH", "GRPC", "SHARE", "USED", "CAPACITY", "SERVED", "HIT RATE", "FETCHED", "WRITTEN IN 24H")
 	for _, node := range overview.GetNodes() {
 		if node.GetHealth() == api.Health_HEALTH_OK {
 			well++
@@ -46,9 +46,9 @@ func drawStatus(p page, overview *api.OverviewResponse) {
 		if s := node.GetStatus(); s != nil {
 			hits, served := hitsOf(s)
 			p.row(append(cells, lake.Size(s.GetUsedBytes()), lake.Size(s.GetCapacityBytes()),
-				lake.Size(served), percent(hits, served), lake.Size(s.GetOriginFetchedBytes()))...)
+				lake.Size(served), percent(hits, served), lake.Size(s.GetOriginFetchedBytes()), written(s))...)
 		} else {
-			p.row(append(cells, "-", "-", "-", "-", "-")...)
+			p.row(append(cells, "-", "-", "-", "-", "-", "-")...)
 		}
 	}
 	totals := overview.GetTotals()
@@ -58,6 +58,14 @@ func drawStatus(p page, overview *api.OverviewResponse) {
 	if hits, served := hitsOf(totals); served > 0 {
 		p.linef("Hit rate %s: %v served, %v fetched from the origin.", percent(hits, served), lake.Size(served), lake.Size(totals.GetOriginFetchedBytes()))
 	}
+}
+
+func written(s *api.StatusResponse) string {
+	text := lake.Size(s.GetDayWrittenBytes()).String()
+	if budget := s.GetWriteBudgetBytes(); budget > 0 {
+		text += " of " + lake.Size(budget).String()
+	}
+	return text
 }
 
 type counters interface {

@@ -32,6 +32,7 @@ func (a *Admin) Status(context.Context, *api.StatusRequest) (*api.StatusResponse
 	status, snapshot := a.Node.Status(), a.Snapshot()
 	out := &api.StatusResponse{
 		Id: a.Node.ID(), UsedBytes: status.UsedBytes, CapacityBytes: status.CapacityBytes,
+		DayWrittenBytes: status.DayWrittenBytes, WriteBudgetBytes: status.WriteBudgetBytes,
 		CacheBytes: status.Served.CacheBytes(), PeerBytes: status.Served.PeerBytes(), OriginBytes: status.Served.OriginBytes(),
 		OriginFetchedBytes: status.OriginFetchedBytes,
 		Pages:              status.Pages, Files: int64(status.Files), Restoring: status.Restoring,

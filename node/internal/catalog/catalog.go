@@ -104,9 +104,9 @@ func (f Fill) Put(kind pagestore.Kind, index int64, data []byte) error {
 	})
 }
 
-// PutRange stores chunks at an offset in a page.
-func (f Fill) PutRange(index, pageLength, off int64, data []byte) error {
-	return f.write(pagestore.KindPage, index, func(key pagestore.Key, account pagestore.Account) error {
+// PutRange stores chunks at an offset in a page, or a whole footer, perhaps ahead of any reader.
+func (f Fill) PutRange(kind pagestore.Kind, index, pageLength, off int64, data []byte) error {
+	return f.write(kind, index, func(key pagestore.Key, account pagestore.Account) error {
 		return f.catalog.store.PutRange(key, account, pageLength, off, data)
 	})
 }

@@ -47,6 +47,8 @@ type File struct {
 
 	// Keep says that fetched bytes go to the store. Fetches are then rounded out to whole chunks.
 	Keep bool
+	// Always says that the store writes them even if it would sooner keep what it has.
+	Always bool
 	// Streams says that the source passes bytes on as they arrive, so one fetch can be of any length.
 	Streams bool
 }

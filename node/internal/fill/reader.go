@@ -46,6 +46,8 @@ type Part struct {
 	// Fetched says that the read has had to wait for these bytes, or is the first to come to them.
 	// FromPeer then says whether another node's cache had them.
 	Fetched, FromPeer bool
+	// Optional says that they came by a fetch whose bytes the store may decline.
+	Optional bool
 }
 
 // A Cost is what a read took from the origin. Of readers that share a fetch, only one counts it.
@@ -235,6 +237,7 @@ func (r *Reader) await(ctx context.Context, p *piece, watcher lake.Watcher) erro
 // part returns what has arrived of the pinned piece.
 func (r *Reader) part(c claim) Part {
 	part := Part{End: min(c.arrived, r.read.End), Fetched: c.fetched, FromPeer: r.pos < c.fetch.peerEnd}
+	part.Optional = !c.fetch.file.Always
 	if part.FromPeer {
 		part.End = min(part.End, c.fetch.peerEnd)
 	}
