@@ -40,6 +40,10 @@ type Member struct {
 	Role Role   `json:"role,omitempty"`
 	// Weight is a node's relative share of the ring, from 1 to [ring.MaxWeight]. Zero means 1.
 	Weight int `json:"weight"`
+	// CapacityKiB is a node's capacity, if it says. UnitKiB is the capacity for each unit of an automatic
+	// weight, and 0 for a fixed one: see [Gossip.FitWeight].
+	CapacityKiB int64 `json:"c,omitempty"`
+	UnitKiB     int64 `json:"u,omitempty"`
 	// Host is the machine's name as a scheduler knows it.
 	Host string `json:"host,omitempty"`
 
@@ -78,6 +82,8 @@ func (m Member) check() error {
 		return fmt.Errorf("the ID %q is not one line of UTF-8 text", m.ID)
 	case m.Role > Router:
 		return fmt.Errorf("unknown role %d", m.Role)
+	case m.UnitKiB < 0 || m.UnitKiB > 0 && m.CapacityKiB <= 0:
+		return errors.New("an automatic weight needs a capacity")
 	case m.Weight < 1 || m.Weight > ring.MaxWeight:
 		return fmt.Errorf("the weight is %d: use 1 to %d", m.Weight, ring.MaxWeight)
 	}
@@ -105,6 +111,9 @@ func (p process) encode() []byte {
 // checkSize makes sure that p fits whatever its flags and settings become, since memberlist panics otherwise.
 func (p process) checkSize() error {
 	p.Draining, p.Leaving, p.Settings, p.Writes = true, true, math.MaxUint64, WritesNumbered
+	if p.UnitKiB > 0 {
+		p.Weight, p.UnitKiB = ring.MaxWeight, math.MaxInt64>>10
+	}
 	if over := len(p.encode()) - memberlist.MetaMaxSize; over > 0 {
 		return fmt.Errorf("the ID, host name and addresses are %d bytes too long for the gossip's limit of %d: shorten the ID (%d bytes) or the host name (%d bytes)",
 			over, memberlist.MetaMaxSize, len(p.ID), len(p.Host))

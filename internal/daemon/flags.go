@@ -59,6 +59,7 @@ type NodeFlags struct {
 	PageSize    lake.Size     `group:"Cache" default:"1MiB" help:"Unit of storage: a power of two from 4KiB to 16MiB. Changing it empties the cache."`
 	FooterSpace lake.Size     `group:"Cache" placeholder:"SIZE" help:"Part of the capacity that Parquet and ORC footers may take (default: 5%, more of a small cache)."`
 	MinFree     *lake.Size    `group:"Cache" placeholder:"SIZE" help:"Free space to leave on each file system (default: 2%, at most 1GiB)."`
+	WriteBudget lake.Size     `group:"Cache" placeholder:"SIZE" help:"Most to write to the cache disks in any 24 hours (default: no limit)."`
 	Policy      string        `group:"Cache" placeholder:"FILE" help:"Filter rules and quotas. Reloaded when it changes."`
 	Fill        string        `group:"Cache" default:"owner" enum:"owner,local" help:"Which node keeps a missed page: its owner on the ring, or the local one that was asked."`
 	Verify      string        `group:"Cache" default:"recent" enum:"recent,always" help:"Trust a recent checksum of an unchanged page, or check always, without sendfile."`
@@ -77,7 +78,7 @@ type NodeFlags struct {
 	WebHDFSHosts int            `group:"Listeners" name:"webhdfs-hosts" default:"1" enum:"1,2" help:"How many of a section's preferred nodes WebHDFS names as its hosts. Schedulers treat two as equals, though only the first has the pages."`
 
 	ID     string `group:"Cluster" name:"id" help:"Name on the ring (default: made once and kept in the cache folder)."`
-	Weight int    `group:"Cluster" default:"1" help:"Share of the ring, from 1 to 16."`
+	Weight string `group:"Cluster" default:"1" help:"Share of the ring, from 1 to 16, or auto for one in proportion to the capacity."`
 	Host   string `group:"Cluster" placeholder:"NAME" help:"This machine's name as schedulers know it (default: the advertised address)."`
 
 	UpkeepFlags

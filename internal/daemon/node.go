@@ -14,7 +14,6 @@ import (
 	"github.com/lakecache/lakecache/internal/cluster/upkeep"
 	"github.com/lakecache/lakecache/internal/serve/rpc"
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/membership"
 	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/origin"
 	"github.com/lakecache/lakecache/policy"
@@ -69,13 +68,14 @@ func parseNodeFlags(args []string, stdout io.Writer) (flags *NodeFlags, byName m
 }
 
 func (c *cacheNode) build(ctx context.Context) error {
-	if c.flags.Weight < 1 {
-		return cli.Usagef("--weight must be at least 1")
+	self, err := c.flags.weighed()
+	if err != nil {
+		return err
 	}
 	if err := c.openCache(ctx); err != nil {
 		return err
 	}
-	self := membership.Member{ID: c.node.ID(), Weight: c.flags.Weight, Host: c.flags.Host, Settings: c.settings.hash(), Writes: writesOf(c.node.Mounts())}
+	self.ID, self.Host, self.Settings, self.Writes = c.node.ID(), c.flags.Host, c.settings.hash(), writesOf(c.node.Mounts())
 	grpc, admin, err := c.listenRPC(c.flags.GRPC, "admin", c.flags.Admin)
 	if err != nil {
 		return err
@@ -90,6 +90,7 @@ func (c *cacheNode) build(ctx context.Context) error {
 	if err := c.bindGossip(c.flags.Gossip, self); err != nil {
 		return err
 	}
+	c.tasks = append(c.tasks, c.followCapacities)
 	c.addNotices()
 	c.addServices()
 	c.warnOfOpenMounts()
@@ -105,7 +106,8 @@ func (c *cacheNode) openCache(ctx context.Context) error {
 	c.settings = newSettings(f, mounts)
 	config := node.Config{
 		ID: f.ID, Dirs: f.Dir, CapacityBytes: int64(f.Capacity), PageBytes: int64(f.PageSize), FooterBytes: int64(f.FooterSpace),
-		MinFreeBytes: -1, VerifyAlways: f.Verify == "always", ScrubBytesPerSecond: int64(f.ScrubRate), DiskTimeout: f.DiskTimeout,
+		WriteBudgetBytes: int64(f.WriteBudget),
+		MinFreeBytes:     -1, VerifyAlways: f.Verify == "always", ScrubBytesPerSecond: int64(f.ScrubRate), DiskTimeout: f.DiskTimeout,
 		Mounts: mounts, RevalidateAfter: time.Duration(f.RevalidateAfter), InFlightBytes: int64(f.InFlight), OriginRequests: f.OriginRequests,
 		ImmutableFor: f.ImmutableFor, ListFor: f.ListFor, StaleIfError: f.StaleIfError,
 		Peers: c.otherNodes(), Check: c.peers.Check, FillLocal: f.Fill == "local", SlowRead: f.SlowRead, Log: c.log, Metrics: c.registry,

@@ -62,6 +62,25 @@ func TestDoctorTellsEachFaultOfALargeClusterOnce(t *testing.T) {
 	}
 }
 
+func TestDoctorFlagsWeightsThatDontFitCapacities(t *testing.T) {
+	for bigWeight, want := range map[int32]string{1: "[big small]", 4: "[small]", 8: "[]", 16: "[small]"} {
+		e := examination{findings: map[string]*api.Finding{}, overview: new(api.OverviewResponse), checks: map[string]*api.CheckResponse{
+			"small": {Status: &api.StatusResponse{CapacityBytes: 8 << 20}}, "big": {Status: &api.StatusResponse{CapacityBytes: 64 << 20}},
+		}}
+		for id, weight := range map[string]int32{"small": 1, "big": bigWeight, "silent": 9} {
+			e.overview.Nodes = append(e.overview.Nodes, &api.NodeOverview{Member: &api.Member{Id: id, Weight: weight}, Share: 0.3})
+		}
+		e.weights()
+		var flagged []string
+		for _, f := range e.findings {
+			flagged = append(flagged, f.GetMembers()...)
+		}
+		if slices.Sort(flagged); fmt.Sprint(flagged) != want {
+			t.Errorf("at weights of 1 and %d, it flags %v, want %s", bigWeight, flagged, want)
+		}
+	}
+}
+
 func TestDoctorSuggestsTrustWhenChecksAreMostOfTheOriginsRequests(t *testing.T) {
 	for _, c := range []struct {
 		heads, gets   int64
