@@ -46,11 +46,13 @@ func TestTrino(t *testing.T) {
 	t.Run("multipart", s.testMultipart)
 	t.Run("rolling-restart", s.testRollingRestart)
 	t.Run("own-node-killed", s.testOwnNodeKilled)
+	t.Run("origin-stopped", s.testOriginStopped)
 	t.Run("cold-column", s.testColdColumn)
 	t.Run("placement", s.testPlacement)
 }
 
-// catalogs gives two ways through the node on a host, one through the balancer, and two around the cache.
+// catalogs gives two ways through the node on a host, one through the balancer, two around the
+// cache, and two through the nodes of testOriginStopped.
 func (s *trinoSite) catalogs(host string) map[string]trino.Catalog {
 	direct := engineconfig.Setup{S3: strings.TrimPrefix(s.minio.Endpoint, "http://"), KeyID: minio.AccessKey, Secret: minio.SecretKey}
 	return map[string]trino.Catalog{
@@ -59,6 +61,8 @@ func (s *trinoSite) catalogs(host string) map[string]trino.Catalog {
 		"balanced":       {Connector: "hive", Setup: s.setup(balancerHost)},
 		"direct_hive":    {Connector: "hive", Setup: direct},
 		"direct_iceberg": {Connector: "iceberg", Setup: direct},
+		"outage_hive":    {Connector: "hive", Setup: engineconfig.Setup{S3: outageAddress}},
+		"outage_iceberg": {Connector: "iceberg", Setup: engineconfig.Setup{S3: outageAddress}},
 	}
 }
 
