@@ -40,7 +40,7 @@ func (h Headers) Or(earlier Headers) Headers {
 // Split cuts h in two: a start that many objects are likely to share, and the rest.
 func (h Headers) Split() (common, own Headers) {
 	end := len(h)
-	for _, start := range []string{"x-amz-meta-", "x-amz-version-id", "x-amz-checksum-"} {
+	for _, start := range []string{"x-amz-object-lock-retain-", "x-amz-meta-", "x-amz-version-id", "x-amz-checksum-"} {
 		if i := strings.Index(string(h[:end]), start); i >= 0 {
 			end = i
 		}

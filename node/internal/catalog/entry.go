@@ -11,8 +11,8 @@ import (
 	"github.com/lakecache/lakecache/pagestore"
 )
 
-// An Entry is a cached version. Its exported fields never change. It is kept to about 160 bytes with its
-// description, half a [meta.Record], as there is one for each file.
+// An Entry is a cached version. Its exported fields never change. There is one for each file, so it and
+// its description are kept to 144 bytes, and each just fits a size class of the allocator.
 type Entry struct {
 	URI     string
 	Version lake.Version
@@ -24,28 +24,33 @@ type Entry struct {
 	ttl           atomic.Int64 // a time.Duration
 
 	// Guarded by Catalog.mu.
-	running, begun int32 // fills
-	dropped        bool
+	running int32  // fills
+	begun   uint16 // fills; it wraps, and only its changes count
+	dropped bool
 }
 
 // A description is a version's scope, and what the origin last said of it.
 type description struct {
 	traits     unique.Handle[traits]
 	ownHeaders lake.Headers // those that follow the ones in traits
-	modSeconds int64
-	modNanos   int32
+	modNanos   int64        // since 1970, unless traits has the time
 }
 
 // traits are what the files of a partition mostly have in common.
 type traits struct {
 	scope lake.Scope
-	info  lake.Info // without its version, its times and its own headers
+	info  lake.Info // without its version, its own headers, and any time that modNanos can hold
 }
 
 func describe(scope lake.Scope, info lake.Info) description {
-	d := description{modSeconds: info.ModTime.Unix(), modNanos: int32(info.ModTime.Nanosecond())}
+	var d description
+	if nanos := info.ModTime.UnixNano(); nanos != 0 && time.Unix(0, nanos).Equal(info.ModTime) {
+		d.modNanos, info.ModTime = nanos, time.Time{}
+	} else {
+		info.ModTime = info.ModTime.Local() // one form for each instant
+	}
 	// SettlesAt needn't be kept: a version is admitted only once that has passed.
-	info.Version, info.ModTime, info.SettlesAt = lake.Version{}, time.Time{}, time.Time{}
+	info.Version, info.SettlesAt = lake.Version{}, time.Time{}
 	info.Headers, d.ownHeaders = info.Headers.Split()
 	d.traits = unique.Make(traits{scope, info})
 	return d
@@ -72,7 +77,9 @@ func (e *Entry) Scope() lake.Scope { return e.described.Load().traits.Value().sc
 func (e *Entry) Info() lake.Info {
 	d := e.described.Load()
 	info := d.traits.Value().info
-	info.Version, info.ModTime = e.Version, time.Unix(d.modSeconds, int64(d.modNanos))
+	if info.Version = e.Version; d.modNanos != 0 {
+		info.ModTime = time.Unix(0, d.modNanos)
+	}
 	info.Headers += d.ownHeaders
 	return info
 }
