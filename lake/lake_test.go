@@ -76,6 +76,8 @@ func TestWildcards(t *testing.T) {
 		"s3://sales/private/k":  "", // another mount has the name
 		"s3://team-a/k":         "",
 		"remote/k":              "", // another mount has the bucket elsewhere
+		"minio/admin/v3/info":   "", // the store's own routes
+		"s3://admin/user":       "",
 		"team-*/k":              "",
 		"*/k":                   "",
 		"s3://*/k":              "",

@@ -55,6 +55,9 @@ func (s Mounts) Get(name string) (*Mount, error) {
 			return m, nil
 		}
 	}
+	if isAdminRoute(name) && len(s.wildcards) > 0 {
+		return nil, fmt.Errorf("%w %q: wildcards leave that name out, as some stores are administered under it", ErrUnknownMount, name)
+	}
 	return nil, fmt.Errorf("%w %q", ErrUnknownMount, name)
 }
 

@@ -48,13 +48,17 @@ func (m *Mount) expand(pattern, text string) *Mount {
 	middle = strings.Clone(middle) // text may lie in a request's buffer
 	name, uri := strings.Replace(m.Name, "*", middle, 1), strings.Replace(m.URI, "*", middle, 1)
 	_, bucket, _ := m.Root()
-	if !validName(name, false) || !validName(strings.Replace(bucket, "*", middle, 1), false) {
+	if bucket = strings.Replace(bucket, "*", middle, 1); !validName(name, false) || !validName(bucket, false) || isAdminRoute(bucket) {
 		return nil
 	}
 	one := *m
 	one.Name, one.URI, one.Wildcard = name, uri, m.Name
 	return &one
 }
+
+// isAdminRoute reports whether MinIO or Ceph serves its administration where that bucket would be. A call
+// on such a "bucket" would be signed with the node's credentials.
+func isAdminRoute(bucket string) bool { return bucket == "minio" || bucket == "admin" }
 
 // Reach returns the origin URI that all of m's files are within. For a wildcard that is the empty
 // one, which holds everything.
