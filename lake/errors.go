@@ -2,6 +2,7 @@ package lake
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 )
 
@@ -10,6 +11,8 @@ import (
 var (
 	// ErrNotFound means that the origin has no such file. It is [fs.ErrNotExist].
 	ErrNotFound = fs.ErrNotExist
+	// ErrNoBucket is the [ErrNotFound] of an S3 origin that lacks the whole bucket.
+	ErrNoBucket = fmt.Errorf("%w", ErrNotFound)
 	// ErrExists means that a write found a file in its way. It is [fs.ErrExist].
 	ErrExists = fs.ErrExist
 	// ErrDenied means that the caller's key or the origin forbids the call, or that a symlink

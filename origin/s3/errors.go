@@ -71,6 +71,8 @@ func (e *Error) Error() string {
 // Unwrap gives [lake.ErrOrigin] only if trying later may work.
 func (e *Error) Unwrap() error {
 	switch {
+	case e.Status == http.StatusNotFound && e.Code == "NoSuchBucket":
+		return lake.ErrNoBucket
 	case e.Status == http.StatusNotFound:
 		return lake.ErrNotFound
 	case e.Code == "InvalidObjectState": // archived

@@ -157,10 +157,18 @@ func (o *Origin) endpoint(ctx context.Context, opts *s3.Options, region string, 
 	return endpoint.URI, nil
 }
 
+// objectURL returns the URL of a key in the bucket.
+func (o *Origin) objectURL(ctx context.Context, opts *s3.Options, region, key string) (*url.URL, error) {
+	u, err := o.endpoint(ctx, opts, region, opts.UsePathStyle)
+	u.Path = strings.TrimSuffix(u.Path, "/") + "/" + key
+	u.RawPath = httpbinding.EscapePath(u.Path, false)
+	return &u, err
+}
+
 // sign returns a copy of req that is addressed to the key, and signed.
 func (o *Origin) sign(req *http.Request, key string, client *s3.Client, region string) (*http.Request, error) {
 	ctx, opts := req.Context(), client.Options()
-	endpoint, err := o.endpoint(ctx, &opts, region, opts.UsePathStyle)
+	object, err := o.objectURL(ctx, &opts, region, key)
 	if err != nil {
 		return nil, err
 	}
@@ -170,9 +178,7 @@ func (o *Origin) sign(req *http.Request, key string, client *s3.Client, region s
 	}
 
 	out := req.Clone(ctx)
-	out.URL, out.Host = &endpoint, ""
-	out.URL.Path = strings.TrimSuffix(out.URL.Path, "/") + "/" + key
-	out.URL.RawPath = httpbinding.EscapePath(out.URL.Path, false)
+	out.URL, out.Host = object, ""
 	out.URL.RawQuery = req.URL.RawQuery
 	if o.options.RequesterPays {
 		out.Header.Set(requestPayerHeader, "requester")

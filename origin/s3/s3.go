@@ -26,6 +26,8 @@ type Origin struct {
 
 	region  atomic.Pointer[string] // nil until an answer has named or confirmed it
 	retries retryBudget
+	// judgedAt is when the store last refused a stranger's conditional read, or nil.
+	judgedAt atomic.Pointer[time.Time]
 }
 
 var _ origin.Origin = (*Origin)(nil)

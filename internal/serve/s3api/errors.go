@@ -52,6 +52,7 @@ var kinds = []struct {
 	{lake.ErrDenied, http.StatusForbidden, "AccessDenied"},
 	{lake.ErrReadOnly, http.StatusForbidden, "AccessDenied"},
 	{lake.ErrUnknownMount, http.StatusNotFound, "NoSuchBucket"},
+	{lake.ErrNoBucket, http.StatusNotFound, "NoSuchBucket"},
 	{lake.ErrNotFound, http.StatusNotFound, "NoSuchKey"},
 	{lake.ErrFolder, http.StatusNotFound, "NoSuchKey"},
 	{lake.ErrInvalid, http.StatusBadRequest, "InvalidArgument"},

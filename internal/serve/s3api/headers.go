@@ -37,25 +37,32 @@ var (
 	}
 )
 
+// unpackHeader looks like user metadata, but has MinIO write an archive's files to whatever keys it names.
+const unpackHeader = "x-amz-meta-snowball-auto-extract"
+
+var errUnpack = fmt.Errorf("%w: %s would write keys other than the request's own; upload the files one by one", lake.ErrUnsupported, unpackHeader)
+
 func listed(names []string, name string) bool {
 	return slices.ContainsFunc(names, func(n string) bool {
 		return n == name || (strings.HasSuffix(n, "-") && strings.HasPrefix(name, n))
 	})
 }
 
-// passedHeaders returns the headers of a call that the origin is to see. Any other x-amz-* header
-// is refused: passing it on could grant or lock with the node's rights, and dropping it would
-// quietly do something other than was asked.
+// passedHeaders returns the headers of a call that the origin is to see. Any other x-amz-* or
+// x-minio-* header is refused: passing it on could grant or lock with the node's rights, and dropping it
+// would quietly do something other than was asked.
 func (r *request) passedHeaders() (http.Header, error) {
 	passed := http.Header{}
 	add := func(name, value string) error {
 		switch {
 		case strings.ContainsFunc(name+value, func(c rune) bool { return (c < ' ' && c != '\t') || c == 0x7f }):
 			return fmt.Errorf("%w: %.64q holds a control character", lake.ErrInvalid, name)
+		case name == unpackHeader:
+			return errUnpack
 		case listed(toOrigin, name), name == "x-amz-acl" && (value == "private" || value == "bucket-owner-full-control"):
 			passed.Add(name, value)
 		case name == "x-amz-copy-source" && r.op.copies: // rewritten for the origin's bucket
-		case strings.HasPrefix(name, "x-amz-") && !listed(forThisHop, name):
+		case strings.HasPrefix(name, "x-amz-") && !listed(forThisHop, name), strings.HasPrefix(name, "x-minio-"):
 			return fmt.Errorf("%w: calls through the cache can't carry this %.64q", lake.ErrUnsupported, name)
 		}
 		return nil

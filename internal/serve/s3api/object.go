@@ -59,8 +59,11 @@ func (s *Server) getObject(r *request) error {
 
 // isForOrigin reports whether a read asks for something that the cache doesn't hold or can't judge.
 func (r *request) isForOrigin() bool {
-	return r.marker || r.query.Has("versionId") || r.query.Has("partNumber") ||
-		r.header("X-Amz-Server-Side-Encryption-Customer-Algorithm") != nil || r.header(expectedOwnerHeader) != nil
+	return r.marker || r.query.Has("versionId") || r.query.Has("partNumber") || r.namesKeyOrOwner()
+}
+
+func (r *request) namesKeyOrOwner() bool {
+	return r.amzHeader("X-Amz-Server-Side-Encryption-Customer-Algorithm") != nil || r.amzHeader(expectedOwnerHeader) != nil
 }
 
 // rangeOfPlainFile answers for an origin that isn't S3, where a file is one part, has no version ID,
@@ -71,7 +74,7 @@ func (r *request) rangeOfPlainFile(asked byteRange) (byteRange, error) {
 		return asked, fmt.Errorf("%w: a key that ends in a slash names a folder, not a file", lake.ErrNotFound)
 	case r.query.Has("versionId") && r.param("versionId") != "null":
 		return asked, failf(http.StatusNotFound, "NoSuchVersion", "only files on an S3 origin have a versionId")
-	case r.header("X-Amz-Server-Side-Encryption-Customer-Algorithm") != nil || r.header(expectedOwnerHeader) != nil:
+	case r.namesKeyOrOwner():
 		return asked, fmt.Errorf("%w: only an S3 origin can check a customer's key or a bucket's owner", lake.ErrUnsupported)
 	case !r.query.Has("partNumber"):
 		return asked, nil
@@ -98,8 +101,7 @@ func (s *Server) lacksCause(r *request, err error) bool {
 }
 
 func (r *request) wantsChecksums(asked byteRange) bool {
-	return asked.form == wholeFile &&
-		(bytes.EqualFold(r.header("X-Amz-Checksum-Mode"), []byte("ENABLED")) || bytes.EqualFold(r.query.Peek("x-amz-checksum-mode"), []byte("ENABLED")))
+	return asked.form == wholeFile && bytes.EqualFold(r.amzHeader("X-Amz-Checksum-Mode"), []byte("ENABLED"))
 }
 
 // sendFile answers from one version of the file.

@@ -21,6 +21,7 @@ type s3Origin interface {
 	Forward(*http.Request) (*http.Response, error)
 	Replay(req *http.Request, inHost bool, domains []string) (*http.Response, error)
 	CheckBucket(context.Context) error
+	CheckNotModified(ctx context.Context, key string, info *lake.Info) error
 }
 
 // s3OriginOf returns a mount, and its origin if that speaks S3.
@@ -35,6 +36,7 @@ type relay struct {
 	*request
 	server *Server
 	mount  *lake.Mount
+	origin s3Origin
 	out    *http.Request
 	send   func(*http.Request) (*http.Response, error)
 
@@ -90,7 +92,7 @@ func (s *Server) newRelay(r *request) (*relay, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &relay{request: r, server: s, mount: m, send: o.Forward}
+	w := &relay{request: r, server: s, mount: m, origin: o, send: o.Forward}
 	w.out = &http.Request{Method: r.op.method, URL: &url.URL{Path: "/"}}
 	if w.setQuery(query); r.level() == onObject {
 		w.out.URL.Path += keyPrefix(m) + r.key()
@@ -176,7 +178,7 @@ func (w *relay) addCopySource() error {
 
 // checkOwner has the origin judge the owner that a request on a bucket expects, if it names one.
 func (s *Server) checkOwner(r *request) error {
-	owner := r.header(expectedOwnerHeader)
+	owner := r.amzHeader(expectedOwnerHeader)
 	if owner == nil {
 		return nil
 	}

@@ -90,13 +90,15 @@ func (s *Server) newReplay(r *request) (*relay, error) {
 	}
 	out := &http.Request{Method: r.op.method, Host: string(host), URL: &url.URL{Opaque: path, RawQuery: query}, Header: http.Header{}}
 	for name, value := range r.x.Request.All() {
-		if !listed(hopByHop, strings.ToLower(string(name))) {
+		if lower := strings.ToLower(string(name)); lower == unpackHeader {
+			return nil, errUnpack // no node would hear of those writes
+		} else if !listed(hopByHop, lower) {
 			out.Header.Add(string(name), string(value))
 		}
 	}
 	out.Header.Set("User-Agent", out.Header.Get("User-Agent")) // an empty one keeps net/http from adding its own
 	send := func(req *http.Request) (*http.Response, error) { return o.Replay(req, r.inHost, s.cfg.Domains) }
-	return &relay{request: r, server: s, mount: m, out: out, send: send}, nil
+	return &relay{request: r, server: s, mount: m, origin: o, out: out, send: send}, nil
 }
 
 // streamAsItCame leaves the body's framing and checks to the origin.
@@ -165,6 +167,12 @@ func (w *relay) offer(file *node.File) (answered bool, err error) {
 	}
 	resp.Body.Close()
 	if !current {
+		return false, nil
+	}
+	if err := w.origin.CheckNotModified(w.x.Context(), w.key(), file.Info()); err != nil {
+		w.server.warnings.Do(func() {
+			w.server.cfg.Log.Warn("a read is relayed uncached, as the origin's 304 may be no verdict", "path", w.path, "error", err)
+		})
 		return false, nil
 	}
 	// The verdict covers this version alone, so no other is opened.

@@ -17,6 +17,10 @@ func (f *fixture) replays(o stagedObject, verdict http.HandlerFunc) *record[*htt
 			o.ServeHTTP(w, r)
 			return
 		}
+		if r.Host != f.address { // the node, as a stranger
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
 		seen.add(r)
 		verdict(w, r)
 	})
@@ -66,12 +70,35 @@ func TestOnlyTheOrigins304OpensTheCache(t *testing.T) {
 	}
 }
 
+func TestA304ThatAnyoneGetsIsNoVerdict(t *testing.T) {
+	f := newFixture(t)
+	// This store judges a condition first, and rights after it.
+	f.store.serve(func(w http.ResponseWriter, r *http.Request) {
+		switch signature := r.Header.Get("Authorization"); {
+		case strings.HasPrefix(signature, "AWS4"):
+			csv.ServeHTTP(w, r)
+		case r.Header.Get("If-None-Match") == `"v1"`:
+			w.Header().Set("ETag", `"v1"`)
+			w.WriteHeader(http.StatusNotModified)
+		case signature == "the caller's" || r.URL.Path == "/own/public":
+			_, _ = w.Write([]byte("relayed"))
+		default:
+			http.Error(w, "no", http.StatusForbidden)
+		}
+	})
+	f.do("GET /own/public").want(200, "content")
+	f.do("GET /own/k").want(403, "no\n")
+	f.do("GET /own/k", "Authorization: another's").want(403, "no\n")
+	f.do("GET /own/k", theirSignature).want(200, "relayed")
+}
+
 func TestWhatIsNeverReplayed(t *testing.T) {
 	f := newFixture(t)
 	seen := f.replays(csv, csv.ServeHTTP)
 	f.do("GET /own/k", theirSignature, "Host: intranet.test").wantError(400, "InvalidArgument", "--s3-domain")
 	f.do("GET /own/../other/k", theirSignature).wantError(400, "InvalidArgument", `".."`)
 	f.do("PUT /own?policy", theirSignature).wantError(501, "NotImplemented", "policy")
+	f.do("PUT /own/k.tar", theirSignature, "X-Amz-Meta-Snowball-Auto-Extract: true").wantError(501, "NotImplemented", "keys other than")
 	f.do("DELETE /own", theirSignature).wantError(405, "MethodNotAllowed", "")
 	f.do("PUT /own", theirSignature).wantError(409, "BucketAlreadyOwnedByYou", "")
 	f.do("PUT /store/stolen", copySourceHeader+": own/k").wantError(403, "AccessDenied", "the origin decides")

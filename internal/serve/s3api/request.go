@@ -132,6 +132,19 @@ func (t target) level() level {
 // header returns the first value of a field, whose name must be in canonical form.
 func (r *request) header(name string) []byte { return r.x.Request.PeekCanonical([]byte(name)) }
 
+// amzHeader is header for a field that a presigned URL may carry in its query instead.
+func (r *request) amzHeader(name string) []byte {
+	if value := r.header(name); value != nil || r.query.Len() == 0 {
+		return value
+	}
+	for key, value := range r.query.All() {
+		if bytes.EqualFold(key, []byte(name)) {
+			return value
+		}
+	}
+	return nil
+}
+
 func (r *request) param(name string) string { return string(r.query.Peek(name)) }
 
 func (r *request) operationName() string {

@@ -191,3 +191,17 @@ func TestLacksHeaders(t *testing.T) {
 		}
 	}
 }
+
+func TestAPresignedURLsExpectedOwnerIsJudged(t *testing.T) {
+	f := newFixture(t)
+	f.store.serve(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get(expectedOwnerHeader) == "another" {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		csv.ServeHTTP(w, r)
+	})
+	for _, target := range []string{"/store/k?", "/store?list-type=2&", "/store?location&"} {
+		f.do("GET "+target+"x-amz-expected-bucket-owner=another").wantError(403, "AccessDenied", "")
+	}
+}

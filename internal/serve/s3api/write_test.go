@@ -81,11 +81,13 @@ func TestWritesThatAreRefused(t *testing.T) {
 	}
 	for _, header := range []string{
 		"X-Amz-Acl: public-read", "X-Amz-Grant-Read: id=me", "X-Amz-Object-Lock-Mode: COMPLIANCE", "X-Amz-Write-Offset-Bytes: 1",
+		"X-Amz-Meta-Snowball-Auto-Extract: true", "X-Minio-Source-Mtime: 2001-01-01T00:00:00Z",
 		copySourceHeader + ": lake/file", copySourceHeader + ": far/file",
 	} {
 		f.do("PUT /store/k", header).wantError(501, "NotImplemented", "")
 	}
 	f.do("DELETE /store/k?versionId=1", "X-Amz-Bypass-Governance-Retention: true").wantError(501, "NotImplemented", "bypass")
+	f.do("PUT /store/k?X-Amz-Meta-Snowball-Auto-Extract=true").wantError(501, "NotImplemented", "keys other than")
 	f.do("PUT /store/k", copySourceHeader+": store/k?acl").wantError(400, "InvalidArgument", "versionId")
 	f.do("DELETE /store").wantError(405, "MethodNotAllowed", "")
 	f.do("DELETE /store/k?uploadId=").wantError(400, "InvalidArgument", "uploadId")
