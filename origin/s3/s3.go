@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin"
 )
@@ -80,6 +82,12 @@ func checkMount(m *lake.Mount) error {
 		return errors.New("authorize=origin needs an endpoint without a path, since callers sign the path")
 	}
 	return nil
+}
+
+// Endpoint returns the store's URL, whether the mount, the environment or a profile names it. It is
+// empty for Amazon's own.
+func (o *Origin) Endpoint(ctx context.Context) string {
+	return strings.TrimSuffix(aws.ToString(o.client(ctx).Options().BaseEndpoint), "/")
 }
 
 // Close implements [origin.Origin].

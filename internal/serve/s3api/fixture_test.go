@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/xml"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -46,7 +47,7 @@ const (
 
 // A fixture is a server on a real node. Its mounts are "lake", a local folder; "store" and "frozen",
 // writable and read-only folders of a staged S3 store; "own", where that store authorises; and "far",
-// on another S3 endpoint.
+// "east" and "west", on other S3 endpoints.
 type fixture struct {
 	t       testing.TB
 	address string
@@ -130,6 +131,10 @@ func newFixture(t testing.TB, adjust ...func(*Config)) *fixture {
 
 func (f *fixture) startNode() {
 	minio.Setenv(f.t)
+	profiles := filepath.Join(f.t.TempDir(), "config")
+	const profile = "[profile %s]\naws_access_key_id = id\naws_secret_access_key = secret\nendpoint_url = %s/%[1]s\n"
+	must(f.t, os.WriteFile(profiles, []byte(fmt.Sprintf(profile, "east", f.store.url)+fmt.Sprintf(profile, "west", f.store.url)), 0o600))
+	f.t.Setenv("AWS_CONFIG_FILE", profiles)
 	var specs []lake.Mount
 	origins := map[string]origin.Origin{}
 	for _, spec := range []string{
@@ -137,6 +142,7 @@ func (f *fixture) startNode() {
 		"store=s3://bucket/the root?writable&endpoint=" + f.store.url,
 		"frozen=s3://ice?endpoint=" + f.store.url,
 		"far=s3://far?writable&endpoint=" + f.store.url + "/far",
+		"east=s3://east?writable&profile=east", "west=s3://west?profile=west",
 		"own=s3://own?writable&authorize=origin&endpoint=" + f.store.url,
 	} {
 		m, err := lake.ParseMount(spec)

@@ -84,19 +84,19 @@ func (r *request) passedHeaders() (http.Header, error) {
 	return passed, nil
 }
 
-// dropChunkedCoding leaves in Content-Encoding only what is true of the object.
+// dropChunkedCoding leaves in Content-Encoding only what is true of the object, spelt as the client did.
 func dropChunkedCoding(h http.Header) {
 	var kept []string
 	for _, value := range h.Values("Content-Encoding") {
 		for coding := range strings.SplitSeq(value, ",") {
-			if coding = strings.TrimSpace(coding); coding != "" && !strings.EqualFold(coding, "aws-chunked") {
+			if name := strings.TrimSpace(coding); name != "" && !strings.EqualFold(name, "aws-chunked") {
 				kept = append(kept, coding)
 			}
 		}
 	}
 	h.Del("Content-Encoding")
 	if len(kept) > 0 {
-		h.Set("Content-Encoding", strings.Join(kept, ","))
+		h.Set("Content-Encoding", strings.TrimSpace(strings.Join(kept, ",")))
 	}
 }
 

@@ -20,6 +20,7 @@ const (
 type s3Origin interface {
 	Forward(*http.Request) (*http.Response, error)
 	Replay(req *http.Request, inHost bool, domains []string) (*http.Response, error)
+	Endpoint(context.Context) string
 	CheckBucket(context.Context) error
 	CheckNotModified(ctx context.Context, key string, info *lake.Info) error
 }
@@ -160,13 +161,13 @@ func (w *relay) addCopySource() error {
 	if err != nil {
 		return err
 	}
-	m, err := w.server.cfg.Node.Mounts().Get(source.path.Mount())
+	m, o, err := w.server.s3OriginOf(source.path.Mount())
 	if err != nil {
 		return err
 	}
-	scheme, bucket, _ := m.Root()
+	_, bucket, _ := m.Root()
 	switch {
-	case scheme != "s3" || m.Endpoint != w.mount.Endpoint:
+	case o == nil || o.Endpoint(w.x.Context()) != w.origin.Endpoint(w.x.Context()):
 		return fmt.Errorf("%w: the origin does the copying, and mounts %s and %s are not on one S3 endpoint", lake.ErrUnsupported, m.Name, w.mount.Name)
 	case m.AuthorizeAtOrigin:
 		return fmt.Errorf("%w: the origin decides who reads mount %s, so the node can't copy from it", lake.ErrDenied, m.Name)

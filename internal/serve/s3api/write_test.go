@@ -88,6 +88,7 @@ func TestWritesThatAreRefused(t *testing.T) {
 	}
 	f.do("DELETE /store/k?versionId=1", "X-Amz-Bypass-Governance-Retention: true").wantError(501, "NotImplemented", "bypass")
 	f.do("PUT /store/k?X-Amz-Meta-Snowball-Auto-Extract=true").wantError(501, "NotImplemented", "keys other than")
+	f.do("PUT /east/k", copySourceHeader+": west/k").wantError(501, "NotImplemented", "one S3 endpoint") // as their profiles say
 	f.do("PUT /store/k", copySourceHeader+": store/k?acl").wantError(400, "InvalidArgument", "versionId")
 	f.do("DELETE /store").wantError(405, "MethodNotAllowed", "")
 	f.do("DELETE /store/k?uploadId=").wantError(400, "InvalidArgument", "uploadId")
@@ -274,4 +275,14 @@ func TestDeleteObjects(t *testing.T) {
 		del(objects).wantError(400, "MalformedXML", "1000")
 	}
 	f.wantChanged()
+}
+
+func TestContentEncodingIsStoredAsItWasSpelt(t *testing.T) {
+	f := newFixture(t)
+	for sent, want := range map[string]string{"gzip, br": "gzip, br", "aws-chunked, gzip,br": "gzip,br", "gzip, aws-chunked": "gzip"} {
+		f.do("PUT /store/k", "Content-Encoding: "+sent).want(200, "")
+		if got := f.lastCall().header.Get("Content-Encoding"); got != want {
+			t.Errorf("%q reaches the store as %q", sent, got)
+		}
+	}
 }

@@ -104,7 +104,7 @@ func (p *player) survey() {
 }
 
 func (p *player) stored() []string {
-	return p.some("Content-Type: "+pick(p, "text/csv", "application/x-directory"), "Content-Encoding: gzip", "Content-Language: fr",
+	return p.some("Content-Type: "+pick(p, "text/csv", "application/x-directory"), "Content-Encoding: gzip, br", "Content-Language: fr",
 		`Content-Disposition: attachment; filename="a b"`, "Cache-Control: no-cache", "Expires: Fri, 01 Jan 2100 00:00:00 GMT",
 		"X-Amz-Meta-Owner: "+pick(p, "ann", "bob"), "X-Amz-Meta-Mtime: 1.5", "X-Amz-Storage-Class: REDUCED_REDUNDANCY", "X-Amz-Tagging: k=v")
 }
