@@ -95,8 +95,12 @@ func (m *Mount) setRoot(root string) error {
 	switch {
 	case scheme != "hdfs" && scheme != "s3" && scheme != "file":
 		return fmt.Errorf("unknown scheme %q: use hdfs://, s3://, file:// or a plain folder", scheme)
+	case strings.Contains(folder, "://") || strings.HasSuffix(host, ":") && strings.Contains(host, "="):
+		return errors.New("the URI runs into another; in a list, give each mount a line that starts with a dash, all indented alike")
 	case strings.Contains(host, "@") || scheme == "s3" && strings.Contains(host, ":"):
 		return errors.New("credentials belong in the environment, and an S3 server's address in ?endpoint=URL")
+	case scheme == "s3" && strings.ContainsAny(host, " &,="):
+		return fmt.Errorf("%q is no bucket; options follow a ?, as in s3://bucket?writable&list_for=30s", host)
 	case scheme == "s3" && host == "":
 		return errors.New("the URI names no bucket")
 	case scheme == "file" && host != "":
@@ -120,7 +124,13 @@ func (m *Mount) setRoot(root string) error {
 	return m.checkWildcard()
 }
 
+// runOn finds a second option in a value that can't hold one, where it would go unnoticed.
+var runOn = regexp.MustCompile(`\?|[,;\s]\s*(\w+=|writable\b|requester_pays\b)`)
+
 func (m *Mount) setOption(key, value string) (err error) {
+	if (key == "endpoint" || key == "region" || key == "profile") && runOn.MatchString(value) || key == "role_arn" && strings.ContainsAny(value, "?; ") {
+		return errors.New("another option seems to follow in its value; put & between options")
+	}
 	switch key {
 	case "revalidate_after":
 		m.RevalidateAfter = new(time.Duration)
