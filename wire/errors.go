@@ -15,6 +15,10 @@ import (
 // domain marks the ErrorInfo details that are ours.
 const domain = "lakecache"
 
+// missingKey in an ErrorInfo's metadata says what was not found, if that is more than a file. It is no
+// reason of its own, since earlier releases would take that for an unknown failure.
+const missingKey, missingBucket = "missing", "bucket"
+
 // kinds is searched in order. The kinds that are also the operating system's come after the rest,
 // since "file changed" or "origin unavailable" may wrap one of them as its cause.
 var kinds = [...]struct {
@@ -54,8 +58,11 @@ func Status(err error) error {
 		if !errors.Is(err, kind.err) {
 			continue
 		}
-		plain := status.New(kind.code, message)
-		if detailed, err := plain.WithDetails(&errdetails.ErrorInfo{Domain: domain, Reason: kind.reason}); err == nil {
+		plain, info := status.New(kind.code, message), &errdetails.ErrorInfo{Domain: domain, Reason: kind.reason}
+		if errors.Is(err, lake.ErrNoBucket) && errors.Is(kind.err, lake.ErrNotFound) {
+			info.Metadata = map[string]string{missingKey: missingBucket}
+		}
+		if detailed, err := plain.WithDetails(info); err == nil {
 			return detailed.Err()
 		}
 		return plain.Err()
@@ -76,6 +83,9 @@ func Error(err error) error {
 	var reason string
 	for _, detail := range st.Details() {
 		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetDomain() == domain {
+			if info.GetMetadata()[missingKey] == missingBucket {
+				return &remoteError{st, lake.ErrNoBucket}
+			}
 			reason = info.GetReason()
 		}
 	}

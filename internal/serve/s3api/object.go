@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/lakecache/lakecache/internal/auth"
 	"github.com/lakecache/lakecache/internal/serve/plugin"
@@ -46,7 +45,7 @@ func (s *Server) getObject(r *request) error {
 		switch {
 		case err == nil || r.x.Committed():
 			return err
-		case s.lacksCause(r, err) && !read.Want.Named():
+		case lacksCause(err, read.Head) && !read.Want.Named():
 			return s.passOn(r)
 		case !errors.Is(err, lake.ErrChanged):
 			return err
@@ -87,17 +86,12 @@ func (r *request) rangeOfPlainFile(asked byteRange) (byteRange, error) {
 	}
 }
 
-// lacksCause reports whether the client's own request would get a better answer than err. That is so if
-// the origin refused the node's HEAD, whose answer has no body to say why, or if a peer has told of a
-// missing bucket, of which only the text arrives.
-func (s *Server) lacksCause(r *request, err error) bool {
+// lacksCause reports whether the origin refused the node's HEAD, whose answer has no body to say why, and
+// the client's own request would get a better answer.
+func lacksCause(err error, isHead bool) bool {
 	refusal, ok := errors.AsType[*s3.Error](err)
-	if !ok {
-		_, o, _ := s.s3OriginOf(r.path.Mount())
-		return o != nil && errors.Is(err, lake.ErrNotFound) && strings.Contains(err.Error(), "NoSuchBucket")
-	}
-	return refusal.Code == "" && (refusal.Status == http.StatusBadRequest ||
-		!r.x.Request.IsHead() && (refusal.Status == http.StatusForbidden || refusal.Status == http.StatusNotFound))
+	return ok && refusal.Code == "" && (refusal.Status == http.StatusBadRequest ||
+		!isHead && (refusal.Status == http.StatusForbidden || refusal.Status == http.StatusNotFound))
 }
 
 func (r *request) wantsChecksums(asked byteRange) bool {
