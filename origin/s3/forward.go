@@ -25,6 +25,9 @@ import (
 // maxKeptBodyBytes bounds a body that is kept in memory, to be sent again if the region is wrong.
 const maxKeptBodyBytes = 256 << 10
 
+// conditionWait is how long a conditional write waits to be asked for its body. Others wait a second.
+const conditionWait = 20 * time.Second
+
 // ErrNoAnswer means that a request reached the store, which may or may not have acted on it. It comes
 // with [lake.ErrOrigin].
 var ErrNoAnswer = errors.New("the store's answer was lost")
@@ -130,9 +133,11 @@ func send(transport *http.Transport, req *http.Request) (*http.Response, error) 
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
 	req = req.WithContext(httptrace.WithClientTrace(req.Context(), trace))
 	req.ProtoMajor, req.ProtoMinor = 1, 1 // or net/http sends "Expect: 100-continue" and doesn't wait
-	// MinIO hangs up unannounced after it refuses a conditional write, which would lose the answer to the next one.
+	// MinIO hangs up unannounced after it refuses a conditional write, which loses the answer to the next
+	// request on that connection, and the refusal itself if the body is on its way.
 	if req.Method != http.MethodGet && req.Method != http.MethodHead && req.Header.Get("If-Match")+req.Header.Get("If-None-Match") != "" {
-		req.Close = true
+		req.Close, transport = true, transport.Clone()
+		transport.DisableKeepAlives, transport.ExpectContinueTimeout = true, conditionWait
 	}
 	resp, err := transport.RoundTrip(req)
 	if err != nil && connected.Load() {

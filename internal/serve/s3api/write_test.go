@@ -286,3 +286,17 @@ func TestContentEncodingIsStoredAsItWasSpelt(t *testing.T) {
 		}
 	}
 }
+
+func TestASlowRefusalOfAConditionalWriteIsHeard(t *testing.T) {
+	f := newFixture(t)
+	// Like a busy MinIO, the store takes its time, and hangs up on a body that it didn't ask for.
+	f.store.serve(func(w http.ResponseWriter, _ *http.Request) {
+		conn, buffered, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		_ = conn.SetReadDeadline(time.Now().Add(1500 * time.Millisecond)) // past the usual wait for "100 Continue"
+		if _, err := buffered.Peek(1); err != nil {
+			_, _ = io.WriteString(conn, "HTTP/1.1 412 Precondition Failed\r\nContent-Length: 0\r\n\r\n")
+		}
+	})
+	f.send(f.request("PUT /store/k", "late", "If-None-Match: *")).wantError(412, "PreconditionFailed", "")
+}

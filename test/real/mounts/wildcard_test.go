@@ -5,6 +5,7 @@ package mounts_test
 import (
 	"fmt"
 	"io"
+	"io/fs"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -149,6 +150,9 @@ func TestAWildcardThroughEveryDoor(t *testing.T) {
 	defer f.Close()
 	if got, err := io.ReadAll(f); err != nil || string(got) != content("team-2") {
 		t.Errorf("the Go client read %d bytes: %v", len(got), err)
+	}
+	if folders, err := fs.ReadDir(c.FS(t.Context(), client.Options{}), "."); err != nil || len(folders) != 8 || folders[0].Name() != "t-0" {
+		t.Errorf("the root has %v: %v", folders, err)
 	}
 
 	for want, args := range map[string][]string{
