@@ -162,7 +162,7 @@ type ShadowTable struct {
 	WorkingSetBytes int64 `protobuf:"varint,3,opt,name=working_set_bytes,json=workingSetBytes,proto3" json:"working_set_bytes,omitempty"`
 	// How often a node read a file and found a new version.
 	Changes int64 `protobuf:"varint,4,opt,name=changes,proto3" json:"changes,omitempty"`
-	// How much of read_bytes would hit if the table had, on each node, an LRU cache to itself of each of
+	// How much of read_bytes would hit if the table had, on each node, a cache to itself of each of
 	// curve_size_bytes. It ends where more room gains nothing.
 	HitBytes      []int64       `protobuf:"varint,5,rep,packed,name=hit_bytes,json=hitBytes,proto3" json:"hit_bytes,omitempty"`
 	Tiers         []*ShadowTier `protobuf:"bytes,6,rep,name=tiers,proto3" json:"tiers,omitempty"`

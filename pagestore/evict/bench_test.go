@@ -59,16 +59,27 @@ func heapBytes() float64 {
 	return float64(m.HeapAlloc)
 }
 
+// BenchmarkHit reads files of 16 pages, and then single pages, all at random. Beside that it gives the
+// least that a hit without a lock could cost: to reach the entry in memory, and change one word of it.
 func BenchmarkHit(b *testing.B) {
 	before := heapBytes()
 	c, random := newBench(nil), rand.New(rand.NewPCG(1, 0))
 	perEntry := (heapBytes() - before) / benchEntries
-	stop := reportCPU(b)
-	for b.Loop() {
-		c.Hit(c.root.pool.entries[random.IntN(benchEntries)], 0, pageBytes, 0)
+	run := func(name string, filePages int, hit func(*Entry[int])) {
+		b.Run(name, func(b *testing.B) {
+			defer reportCPU(b)()
+			for i, first := 0, 0; b.Loop(); i++ {
+				if i%filePages == 0 {
+					first = random.IntN(benchEntries - filePages)
+				}
+				hit(c.root.pool.entries[first+i%filePages])
+			}
+			b.ReportMetric(perEntry, "heap-B/entry")
+		})
 	}
-	stop()
-	b.ReportMetric(perEntry, "heap-B/entry")
+	run("files", 16, func(e *Entry[int]) { c.Hit(e, 0, pageBytes, 0) })
+	run("pages", 1, func(e *Entry[int]) { c.Hit(e, 0, pageBytes, 0) })
+	run("pages, floor", 1, func(e *Entry[int]) { e.reads.Add(0) })
 }
 
 // BenchmarkEvict adds to a full cache, with the lessons that this brings on.

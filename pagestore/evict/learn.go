@@ -2,6 +2,7 @@ package evict
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 )
 
@@ -48,6 +49,7 @@ func (c *Cache[V]) learn(now uint64) {
 		l.fadeAcross[bin] = float32(math.Exp2(-float64(binWidth(bin)) / halfLife))
 	}
 	m.taughtAt, m.taught = now, m.taught[:0]
+	m.sampleShift.Store(uint32(min(bits.Len(uint(entries/(4*censusEntries))), 3)))
 	c.census(now)
 	for slot := range m.classes {
 		class := m.classes[slot].Load()

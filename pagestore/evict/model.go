@@ -1,6 +1,7 @@
 package evict
 
 import (
+	"math"
 	"math/bits"
 	"sync/atomic"
 )
@@ -59,6 +60,10 @@ type model struct {
 	clock   atomic.Uint64
 	_       [56]byte // every hit writes the clock, and reads what follows
 	classes [slots]atomic.Pointer[class]
+	// keys has the key of the last class in each slot, so that a hit needn't touch the class to find it.
+	keys [slots]atomic.Uint64
+	// In a large cache one use in 1<<sampleShift is counted, for as many.
+	sampleShift atomic.Uint32
 
 	untaught *class   // stands in for a class that has had no lesson, and evicts the oldest first
 	taught   []*class // those of the last lesson
@@ -93,8 +98,11 @@ func (m *model) classOf(h history) *class {
 // use counts a use of an entry or a ghost, and returns its next history.
 func (m *model) use(h history, s scope) history {
 	now := m.clock.Add(1)
-	if c := m.classes[h.slot()].Load(); h != 0 && c != nil {
-		c.newUses[binOf(h.age(now))].Add(1)
+	// Steps of the golden ratio pick an even sample, whatever the rhythm of the reads.
+	if shift := m.sampleShift.Load(); h != 0 && now*0x9e3779b97f4a7c15 <= math.MaxUint64>>shift {
+		if c := m.classes[h.slot()].Load(); c != nil {
+			c.newUses[binOf(h.age(now))].Add(1 << shift)
+		}
 	}
 	return m.next(h, s, now)
 }
@@ -115,7 +123,7 @@ func (m *model) next(h history, s scope, now uint64) history {
 func (m *model) slotOf(key classKey) int {
 	first := habits + int(uint64(key)*0x9e3779b97f4a7c15>>32*(slots-habits-probes)>>32)
 	for slot := first; slot < first+probes; slot++ {
-		if c := m.classes[slot].Load(); c != nil && c.key == key {
+		if m.keys[slot].Load() == uint64(key) && m.classes[slot].Load() != nil {
 			return slot
 		}
 	}
@@ -134,8 +142,11 @@ func (m *model) claim(slot int, key classKey) bool {
 	if at.Load() == nil {
 		at.CompareAndSwap(nil, &class{key: key})
 	}
-	c := at.Load()
-	return c != nil && c.key == key
+	if c := at.Load(); c == nil || c.key != key {
+		return false
+	}
+	m.keys[slot].Store(uint64(key))
+	return true
 }
 
 // forget notes that no one will learn how h's wait ends.

@@ -5,8 +5,8 @@ import "math"
 // An eviction looks at a random sample of the entries, at the runners-up of earlier evictions, and at
 // the newest entries, which in a scan are the ones to go.
 const (
-	sampled   = 24
-	runnersUp = 12
+	sampled   = 20
+	runnersUp = 8
 	newest    = 4
 )
 
@@ -114,25 +114,27 @@ const graceTurns = 2
 // coldest returns the entry of p to evict next, or nil if it has none but spared.
 func (c *Cache[V]) coldest(p *pool[V], spared *Entry[V]) (*Entry[V], rank) {
 	c.learnIfDue()
-	var buffer [newest + runnersUp + 64]uint32
+	var buffer [newest + runnersUp + sampled]uint32
 	positions := c.candidates(p, buffer[:0])
-	// In a loop of their own the loads overlap, and each is likely to miss the processor's cache.
+	// Entries and classes are seldom in the processor's cache. In loops of their own, the loads overlap.
 	var histories [len(buffer)]history
 	for i, position := range positions {
 		histories[i] = p.entries[position-1].past()
 	}
-	var best shortlist
+	var ranks [len(buffer)]rank
 	now := c.model.now()
+	for i := range positions {
+		ranks[i] = c.rank(histories[i], now)
+	}
+	var best shortlist
 	for i, position := range positions {
-		if p.entries[position-1] == spared {
-			continue
-		}
-		r := c.rank(histories[i], now)
 		// One that came in unasked faces the test of Admits now, in place of the next to come.
 		if position == p.watched[0] && histories[i]&(admitted|awaited) == 0 {
-			r = r.withPromise(r.promise() / margin)
+			ranks[i] = ranks[i].withPromise(ranks[i].promise() / margin)
 		}
-		best.offer(position, r)
+		if p.entries[position-1] != spared {
+			best.offer(position, ranks[i])
+		}
 	}
 	copy(p.watched[newest:], best.positions[:])
 	if best.n == 0 {
@@ -143,7 +145,7 @@ func (c *Cache[V]) coldest(p *pool[V], spared *Entry[V]) (*Entry[V], rank) {
 
 // candidates appends the positions to look at, some perhaps twice. Of a small pool it gives all.
 func (c *Cache[V]) candidates(p *pool[V], positions []uint32) []uint32 {
-	if len(p.entries) <= len(p.watched)+sampled {
+	if len(p.entries) <= cap(positions) {
 		for i := range p.entries {
 			positions = append(positions, uint32(i+1))
 		}

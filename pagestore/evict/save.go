@@ -100,7 +100,9 @@ func (m *model) codeClasses(c *saved.Codec) {
 		if c.Loading() {
 			m.classes[slot].Store(&class{})
 		}
-		m.classes[slot].Load().code(c, m.youngest)
+		class := m.classes[slot].Load()
+		class.code(c, m.youngest)
+		m.keys[slot].Store(uint64(class.key))
 	}
 }
 
