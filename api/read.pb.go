@@ -388,7 +388,10 @@ type Check struct {
 	// A folder may pass for missing.
 	FilesOnly bool `protobuf:"varint,7,opt,name=files_only,json=filesOnly,proto3" json:"files_only,omitempty"`
 	// The reader knows the file to be immutable.
-	Immutable     bool `protobuf:"varint,8,opt,name=immutable,proto3" json:"immutable,omitempty"`
+	Immutable bool `protobuf:"varint,8,opt,name=immutable,proto3" json:"immutable,omitempty"`
+	// That of the asker's mount. An owner with another declines, unless this is only a trial of its link.
+	Endpoint      string `protobuf:"bytes,9,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
+	Trial         bool   `protobuf:"varint,10,opt,name=trial,proto3" json:"trial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -475,6 +478,20 @@ func (x *Check) GetFilesOnly() bool {
 func (x *Check) GetImmutable() bool {
 	if x != nil {
 		return x.Immutable
+	}
+	return false
+}
+
+func (x *Check) GetEndpoint() string {
+	if x != nil {
+		return x.Endpoint
+	}
+	return ""
+}
+
+func (x *Check) GetTrial() bool {
+	if x != nil {
+		return x.Trial
 	}
 	return false
 }
@@ -1081,7 +1098,7 @@ const file_api_read_proto_rawDesc = "" +
 	"\x06folder\x18\x03 \x01(\bR\x06folder\x12 \n" +
 	"\vpermissions\x18\x04 \x01(\rR\vpermissions\x12/\n" +
 	"\achecked\x18\x05 \x01(\v2\x15.lakecache.v1.CheckedR\achecked\x12/\n" +
-	"\x05stale\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x05stale\"\xfd\x01\n" +
+	"\x05stale\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x05stale\"\xaf\x02\n" +
 	"\x05Check\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x12R\x06offset\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x03R\x06length\x122\n" +
@@ -1091,7 +1108,10 @@ const file_api_read_proto_rawDesc = "" +
 	"\tchecksums\x18\x06 \x01(\bR\tchecksums\x12\x1d\n" +
 	"\n" +
 	"files_only\x18\a \x01(\bR\tfilesOnly\x12\x1c\n" +
-	"\timmutable\x18\b \x01(\bR\timmutable\"\xbd\x03\n" +
+	"\timmutable\x18\b \x01(\bR\timmutable\x12\x1a\n" +
+	"\bendpoint\x18\t \x01(\tR\bendpoint\x12\x14\n" +
+	"\x05trial\x18\n" +
+	" \x01(\bR\x05trial\"\xbd\x03\n" +
 	"\aChecked\x12+\n" +
 	"\x03age\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03age\x12\x18\n" +
 	"\aheaders\x18\x02 \x01(\fR\aheaders\x12\x1f\n" +

@@ -54,6 +54,11 @@ type Check struct {
 	MaxAge time.Duration
 	// LikelyLength is the file's length in a recent listing, or 0.
 	LikelyLength int64
+	// Endpoint is that of the asker's mount. An owner with another may have another store under the same
+	// URI, as during a move, and declines with [ErrUnsupported].
+	Endpoint string
+	// Trial says that the asker wants to know only whether the owner gets an answer, from any endpoint.
+	Trial bool
 }
 
 // A Description is a node's word on a file.

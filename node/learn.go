@@ -173,14 +173,14 @@ func (l *lookup) section() int64 {
 func (l *lookup) hasOwner() bool {
 	n := l.node
 	return n.cfg.Check != nil && l.request.Purpose == lake.ForClient && !l.mount.PublicOnly &&
-		n.owner(l.request.Path, l.section()) != n.cfg.ID && n.sharesChecks(l.mount)
+		n.owner(l.request.Path, l.section()) != n.cfg.ID && n.ownsRecords(l.mount)
 }
 
 // askOwner learns the version from the owner, which starts on the bytes meanwhile if it is to hold them.
 // It is a [versions.Find].
 func (l *lookup) askOwner(ctx context.Context, maxAge time.Duration) (*versions.File, time.Duration, error) {
 	n, owner := l.node, l.node.owner(l.request.Path, l.section())
-	check := lake.Check{Request: l.request, MaxAge: maxAge}
+	check := lake.Check{Request: l.request, MaxAge: maxAge, Endpoint: l.mount.Endpoint}
 	check.LikelyLength, _ = l.length()
 	if n.mustHoldHere(&l.request) {
 		check.Range, check.End = lake.Range{}, 0
@@ -282,6 +282,9 @@ func (f *File) receiveFirst(stream *origin.Stream) bool {
 // Check answers another node. If the origin fails, and this node has lately had cause to doubt the file,
 // the error is also [lake.ErrChanged]: the asker must not serve it stale either.
 func (n *Node) Check(ctx context.Context, c lake.Check) (lake.Description, error) {
+	if m, err := n.mount(c.Path.Mount()); err == nil && !c.Trial && strings.TrimSuffix(m.Endpoint, "/") != strings.TrimSuffix(c.Endpoint, "/") {
+		return lake.Description{}, fmt.Errorf("%w: mount %s has another endpoint here", lake.ErrUnsupported, m.Name)
+	}
 	began, f := time.Now(), File{node: n, request: c.Request}
 	f.request.Purpose, f.request.Head = lake.ForPeer, true // as the asker takes the metadata too
 	if err := f.resolve(ctx, hints{c.MaxAge, c.LikelyLength}); err != nil {

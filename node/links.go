@@ -95,7 +95,7 @@ func (n *Node) isLinkSick(ctx context.Context, m *mount, p lake.Path, id string)
 	answered := make(chan struct{})
 	n.background(func(context.Context) {
 		// A stale answer shows no more than a failure does.
-		theirs, err := n.cfg.Check(ctx, id, m.uri(p), lake.Check{Request: lake.Request{FilesOnly: true}})
+		theirs, err := n.cfg.Check(ctx, id, m.uri(p), lake.Check{Request: lake.Request{FilesOnly: true}, Trial: true})
 		if !theirs.Stale && !errors.Is(err, lake.ErrOrigin) && !errors.Is(err, lake.ErrChanged) {
 			close(answered)
 		}

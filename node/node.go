@@ -43,7 +43,6 @@ type Node struct {
 
 	versions *versions.Table
 	listings *listings.Cache
-	stores   atomic.Pointer[stores]
 	filter   *policy.Filter
 	catalog  *catalog.Catalog
 	store    *pagestore.Store

@@ -1,9 +1,7 @@
 package node
 
 import (
-	"cmp"
 	"encoding/binary"
-	"maps"
 	"strings"
 	"time"
 
@@ -107,34 +105,21 @@ func (n *Node) recallTrust() {
 			n.versions.RecallDoubt(uri, time.Unix(0, nanos))
 		}
 	}
-	before := &stores{byMount: map[string]string{}}
-	for name, note := range n.db.TakeNotes(storeNote) {
-		before.byMount[name] = string(note)
-	}
-	n.stores.Store(before)
-	if n.saveStores(); !n.stores.Load().changed.IsZero() {
-		n.ForgetURI("")
-	}
-}
-
-// stores says what checks are checks of, since a URI names neither the server that has the bucket nor
-// whose rights a check was made with. It is immutable.
-type stores struct {
-	byMount map[string]string
-	changed time.Time // when a mount was last given another
-}
-
-// saveStores notes the stores of the mounts in force. Its calls must not overlap.
-func (n *Node) saveStores() {
-	before := n.stores.Load()
-	now := &stores{maps.Clone(before.byMount), before.changed}
+	// A URI names neither the server that has the bucket, nor whose rights a check was made with.
+	stores := n.db.TakeNotes(storeNote)
 	for m := range n.Mounts().All() {
-		if now.byMount[m.Name] = storeOf(m); cmp.Or(before.byMount[m.Name], storeOf(m)) != storeOf(m) {
-			now.changed = time.Now()
+		if before, known := stores[m.Name]; known && string(before) != storeOf(m) {
+			n.ForgetURI(m.Reach())
 		}
+	}
+	n.saveStores()
+}
+
+// saveStores notes what the mounts' saved checks are checks of.
+func (n *Node) saveStores() {
+	for m := range n.Mounts().All() {
 		n.db.PutNote(storeNote+m.Name, []byte(storeOf(m)))
 	}
-	n.stores.Store(now)
 }
 
 func storeOf(m *lake.Mount) string { return m.Endpoint + "\n" + m.Profile + "\n" + m.RoleARN }
@@ -186,11 +171,4 @@ func (n *Node) ownsRecords(m *mount) bool {
 		}
 	}
 	return true
-}
-
-// sharesChecks reports whether another node's check will do for m. It won't soon after this node has been
-// pointed at another store, since the other may not have been yet.
-func (n *Node) sharesChecks(m *mount) bool {
-	stores := n.stores.Load()
-	return time.Since(stores.changed) >= max(m.immutableFor, vouchedTrust) && n.ownsRecords(m)
 }

@@ -118,6 +118,10 @@ func TestANodeLearnsAVersionFromItsOwner(t *testing.T) {
 	other := w.choices(p)[1]
 	other.Forget(p)
 	equal(t, "the length", must(other.Stat(t.Context(), at(p))).Length, 2*page)
+
+	// A node that has been pointed at another store has no use for this one's checks.
+	_, err := w.choices(p)[0].Check(t.Context(), lake.Check{Request: at(p), MaxAge: time.Hour, Endpoint: "http://127.0.0.1:9"})
+	fails(t, err, lake.ErrUnsupported)
 }
 
 func TestAListingThatLeavesAFileOutEndsItsTrust(t *testing.T) {

@@ -16,6 +16,7 @@ func Check(c *lake.Check) *api.Check {
 	return &api.Check{
 		Offset: c.Range.Offset, Length: c.Range.Length, MaxAge: durationpb.New(c.MaxAge),
 		End: c.End, LikelyLength: c.LikelyLength, Checksums: c.Checksums, FilesOnly: c.FilesOnly, Immutable: c.Immutable,
+		Endpoint: c.Endpoint, Trial: c.Trial,
 	}
 }
 
@@ -23,7 +24,10 @@ func Check(c *lake.Check) *api.Check {
 func ParseCheck(m *api.Check, r lake.Request) lake.Check {
 	r.Range = lake.Range{Offset: m.GetOffset(), Length: m.GetLength()}
 	r.End, r.Checksums, r.FilesOnly, r.Immutable = m.GetEnd(), m.GetChecksums(), m.GetFilesOnly(), m.GetImmutable()
-	return lake.Check{Request: r, MaxAge: m.GetMaxAge().AsDuration(), LikelyLength: max(m.GetLikelyLength(), 0)}
+	return lake.Check{
+		Request: r, MaxAge: m.GetMaxAge().AsDuration(), LikelyLength: max(m.GetLikelyLength(), 0),
+		Endpoint: m.GetEndpoint(), Trial: m.GetTrial(),
+	}
 }
 
 // Described returns the message for a file, which says if it is stale.

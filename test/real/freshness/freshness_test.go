@@ -157,13 +157,20 @@ func abandonedCalls(t *testing.T, server *minio.Server) {
 }
 
 func sickOwner(t *testing.T, server *minio.Server) {
-	s := newSite(t, server, "immutable_for=1h", "a", "b")
-	owner, other := s.owner(unique)
-	s.put(unique, "data")
-	s.inject(owner.ID, s.hang(""))
-	s.expect("a cold read", s.get(other, unique), "data")
-	if failed := owner.Series(`lakecache_origin_requests_total{kind="get",mount="lake"}`); failed > 2 || s.hanging.Load()+failed == 0 {
-		t.Errorf("the owner had sent %d GETs, and %d requests were hanging", failed, s.hanging.Load())
+	s := newSite(t, server, "", "a")
+	sick := s.AddNode("b", s.newLink("sick")...)
+	s.Settle()
+	s.inject("sick", s.hang(""))
+	for i, read := 0, 0; read < 5; i++ {
+		key := fmt.Sprint("db/t/", i)
+		if owner, other := s.owner(key); owner == sick {
+			s.put(key, key)
+			s.expect("a cold read", s.get(other, key), key)
+			read++
+		}
+	}
+	if tests := strings.Count(s.Node("a").Log(), "going round a node"); tests == 0 || tests >= 5 {
+		t.Errorf("the link was found sick %d times in 5 reads", tests)
 	}
 }
 

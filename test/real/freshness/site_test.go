@@ -26,44 +26,53 @@ const uuid = "0c6cbaaf-5e04-4c9d-8959-1088814f58ef"
 // A fault answers a request in the origin's place, and reports whether it has.
 type fault func(w http.ResponseWriter, r *http.Request) bool
 
-// A site is a cluster with the mount "lake", in which each node has a link of its own to MinIO.
+// A site is a cluster with the mount "lake", whose nodes reach MinIO through a link.
 type site struct {
 	*cluster.Cluster
 	t      *testing.T
 	bucket minio.Folder
 
+	proxy   http.Handler
+	options string
 	hanging atomic.Int64
 
 	mu     sync.Mutex
 	sent   map[string]int   // by kind
-	faults map[string]fault // by node; "" is every node
+	faults map[string]fault // by link; "" is every link
 }
 
 func newSite(t *testing.T, server *minio.Server, options string, ids ...string) *site {
 	t.Parallel()
 	s := &site{Cluster: cluster.New(t, "--capacity=64MiB", "--min-free=0"), t: t, sent: map[string]int{}, faults: map[string]fault{}}
 	s.Env, s.bucket = minio.Env(), server.MakeBucket(t, strings.ToLower(t.Name()[strings.LastIndexByte(t.Name(), '/')+1:]))
-	proxy := &httputil.ReverseProxy{
+	s.options = options
+	s.proxy = &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host = "http", strings.TrimPrefix(server.Endpoint, "http://")
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
 	}
+	shared := s.newLink("shared")
 	for _, id := range ids {
-		link := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if !slices.ContainsFunc(s.note(id, r), func(f fault) bool { return f != nil && f(w, r) }) {
-				proxy.ServeHTTP(w, r)
-			}
-		}))
-		t.Cleanup(link.Close)
-		s.AddNode(id, "--mount", "lake="+s.bucket.URI(link.URL)+"&"+options)
+		s.AddNode(id, shared...)
 	}
 	s.AddRouter()
 	s.Settle()
 	return s
 }
 
-// note counts a node's request, and returns the faults that apply to it.
+// newLink returns the flags of a node that uses a new link.
+func (s *site) newLink(name string) []string {
+	link := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !slices.ContainsFunc(s.note(name, r), func(f fault) bool { return f != nil && f(w, r) }) {
+			s.proxy.ServeHTTP(w, r)
+		}
+	}))
+	s.t.Cleanup(link.Close)
+	return []string{"--mount", "lake=" + s.bucket.URI(link.URL) + "&" + s.options}
+}
+
+// note counts a link's request, and returns the faults that apply to it.
 func (s *site) note(id string, r *http.Request) []fault {
 	s.mu.Lock()
 	defer s.mu.Unlock()
