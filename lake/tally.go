@@ -88,8 +88,8 @@ type Tally struct {
 	Reads int64
 	// Bytes holds the delivered bytes by source.
 	Bytes [Sources]int64
-	// FetchedBytes were really read from the origin on these reads' behalf. Whole pages are
-	// fetched, and readers share fetches, so it can be above or below OriginBytes.
+	// FetchedBytes were really read from the origin on these reads' behalf. Fetches are
+	// rounded out, and readers share them, so it can be above or below OriginBytes.
 	FetchedBytes int64
 
 	// Elapsed is the time that the reads took. PeerTime and OriginTime are the parts of it spent on
