@@ -140,6 +140,9 @@ func (s *Store) writeLearnt(subject string, data []byte) {
 		return
 	}
 	root, name := d.folder.Load().root, learntPrefix+subject
+	if _, err := root.Lstat(formatName); err != nil {
+		return // someone has emptied the folder, and a file would make the next start take it for theirs
+	}
 	if size := max(int64(len(data)), blockBytes); size > s.cfg.CapacityBytes/learntShare || size > d.spareBytes() {
 		_ = root.Remove(name) // it would be ever more out of date
 		return

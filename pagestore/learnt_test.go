@@ -72,3 +72,13 @@ func TestARunningStoreSavesWhatItHasLearnt(t *testing.T) {
 		}
 	})
 }
+
+func TestNothingIsSavedInAFolderThatHasLostItsMark(t *testing.T) {
+	f := open(t, Config{})
+	format := filepath.Join(f.cfg.Dirs[0], formatName)
+	must(t, os.Rename(format, format+tempSuffix))
+	if f.saveLearnt(); len(f.learntFiles()) > 0 {
+		t.Errorf("it saved %v", f.learntFiles())
+	}
+	must(t, os.Rename(format+tempSuffix, format))
+}

@@ -35,9 +35,9 @@ func unpack(word uint64) reads {
 	}
 }
 
-func (r reads) pack() uint64 {
-	word := uint64(r.readEnd) | uint64(r.unread)<<offsetBits | uint64(r.hits)<<(2*offsetBits)
-	if r.early {
+func (all reads) pack() uint64 {
+	word := uint64(all.readEnd) | uint64(all.unread)<<offsetBits | uint64(all.hits)<<(2*offsetBits)
+	if all.early {
 		word |= 1 << 60
 	}
 	return word

@@ -15,7 +15,7 @@ const savedFormat = "lakecache shadow 1"
 func (c *Cache) Save() []byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return saved.Encode(savedFormat, c.seen.code)
+	return saved.Encode(savedFormat, c.code)
 }
 
 // Load replaces what the cache has seen with what [Cache.Save] returned. If it fails, it has changed nothing.

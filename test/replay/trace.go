@@ -72,4 +72,3 @@ func splitReads(reads iter.Seq[workload.Read]) *trace {
 	}
 	return &t
 }
-
