@@ -14,6 +14,12 @@ import (
 	"github.com/lakecache/lakecache/node"
 )
 
+// A DeleteObjects is held in memory before anyone has checked its sender, so few may be long at once.
+const (
+	longDeletionBytes = 64 << 10
+	maxLongDeletions  = 64
+)
+
 // hopByHop are the headers that belong to one connection, or that the next one's ends set themselves.
 var hopByHop = []string{
 	"connection", "content-length", "host", "keep-alive", "proxy-authenticate", "proxy-authorization",
@@ -46,6 +52,14 @@ func (s *Server) replay(r *request) error {
 	switch {
 	case r.op.effect == reads:
 	case r.op.name == "DeleteObjects":
+		if length := r.x.Request.ContentLength(); length == chunked || length > longDeletionBytes {
+			select {
+			case s.longDeletions <- struct{}{}:
+				defer func() { <-s.longDeletions }()
+			default:
+				return failf(http.StatusServiceUnavailable, "SlowDown", "%d long DeleteObjects are under way", maxLongDeletions)
+			}
+		}
 		if changes, err = w.holdDeletions(); err != nil {
 			return err
 		}

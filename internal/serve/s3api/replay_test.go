@@ -1,9 +1,11 @@
 package s3api
 
 import (
+	"io"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -118,4 +120,27 @@ func TestReplayedWritesAreNoticed(t *testing.T) {
 		}
 		f.wantChanged("own/k")
 	}
+}
+
+func TestStrangersCanHoldFewLongDeletions(t *testing.T) {
+	f := newFixture(t)
+	const short = "<Delete><Object><Key>k</Key></Object></Delete>"
+	long, arrived, release := short+strings.Repeat(" ", longDeletionBytes), make(chan struct{}, maxLongDeletions+2), make(chan struct{})
+	f.store.serve(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if r.Header.Get("Wait") != "" {
+			arrived <- struct{}{}
+			<-release
+		}
+	})
+	var held sync.WaitGroup
+	for range maxLongDeletions {
+		held.Go(func() { f.send(f.request("POST /own?delete", long, "Wait: yes")).want(200, "") })
+		<-arrived
+	}
+	f.send(f.request("POST /own?delete", long)).wantError(503, "SlowDown", "DeleteObjects")
+	f.send(f.request("POST /own?delete", short)).want(200, "")
+	close(release)
+	held.Wait()
+	eventually(t, "room for another", func() bool { return f.send(f.request("POST /own?delete", long)).status == 200 })
 }

@@ -57,8 +57,10 @@ type Server struct {
 	cfg      Config
 	http     *http1.Server
 	desk     plugin.Desk
-	requests sync.Pool      // of *request
-	warnings rate.Sometimes // an origin that is down fails every request
+	requests sync.Pool // of *request
+	// longDeletions has an item for each long DeleteObjects that is held for the origin to authorise.
+	longDeletions chan struct{}
+	warnings      rate.Sometimes // an origin that is down fails every request
 }
 
 // New returns a server that is not yet serving.
@@ -74,7 +76,7 @@ func New(cfg Config) *Server {
 			}
 		}
 	}
-	s := &Server{cfg: cfg, warnings: rate.Sometimes{First: 10, Interval: time.Second}}
+	s := &Server{cfg: cfg, longDeletions: make(chan struct{}, maxLongDeletions), warnings: rate.Sometimes{First: 10, Interval: time.Second}}
 	s.requests.New = func() any { return new(request) }
 	s.http = http1.New(http1.Config{
 		Handle:         s.handle,
