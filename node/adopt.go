@@ -55,7 +55,7 @@ func (n *Node) adopt(ctx context.Context, from string, x Extent) (int64, error) 
 	}
 	defer to.Finish()
 	if x.Footer {
-		return r.adoptFooter(from)
+		return r.adoptFooter(from, to)
 	}
 	return r.adoptChunks(from, to)
 }
@@ -122,29 +122,51 @@ func (r *read) adoptSpan(from string, to catalog.Fill, s fill.Span) (copiedBytes
 
 // adoptFooter reads the parts that the other node's footer has. It may be lean, or from a release that
 // keeps a shorter tail.
-func (r *read) adoptFooter(from string) (copiedBytes int64, err error) {
+func (r *read) adoptFooter(from string, to catalog.Fill) (copiedBytes int64, err error) {
 	if r.node.store.Has(r.footerKey()) {
 		return 0, nil
 	}
-	var copied atomic.Int64
-	file, length := r.File, r.Info().Length
+	length := r.Info().Length
 	for _, try := range [...]struct {
 		lean      bool
 		tailBytes int64
 	}{{false, footer.TailBytes(length)}, {true, footer.TailBytes(length)}, {true, min(footer.MagicBytes, length)}} {
-		job := r.newFooterLoad()
-		job.lean, job.tailOff = try.lean, length-try.tailBytes
-		job.readAt = func(ctx context.Context, p []byte, off int64) error {
-			return file.probe(ctx, from, fill.Span{Off: off, End: off + int64(len(p))}, func(data []byte) (int, error) {
-				n := copy(p, data)
-				p = p[n:]
-				copied.Add(int64(n))
-				return n, nil
-			})
+		job, parts := r.newFooterLoad(), footerCopy{File: r.File, from: from}
+		if to.Dropped() { // the job's own fill came too late for that purge
+			job.Finish()
+			return copiedBytes, lake.ErrChanged
 		}
-		if _, err = r.loadFooter(job); !errors.Is(err, lake.ErrNotCached) {
+		job.lean, job.tailOff, job.readAt = try.lean, length-try.tailBytes, parts.readAt
+		_, err = r.loadFooter(job)
+		if failure := parts.failure.Load(); failure != nil {
+			err = *failure
+		}
+		if copiedBytes += parts.bytes.Load(); !errors.Is(err, lake.ErrNotCached) {
 			break
 		}
 	}
-	return copied.Load(), err
+	return copiedBytes, err
+}
+
+// A footerCopy reads the parts of a footer from another node's cache. It keeps that node's failure from the
+// load, whose error is the answer to every call that joins it, and may stand as a verdict on the file.
+type footerCopy struct {
+	File
+	from    string
+	bytes   atomic.Int64
+	failure atomic.Pointer[error] // the first
+}
+
+func (c *footerCopy) readAt(ctx context.Context, p []byte, off int64) error {
+	err := c.probe(ctx, c.from, fill.Span{Off: off, End: off + int64(len(p))}, func(data []byte) (int, error) {
+		n := copy(p, data)
+		p = p[n:]
+		c.bytes.Add(int64(n))
+		return n, nil
+	})
+	if err != nil {
+		c.failure.CompareAndSwap(nil, &err)
+		return fill.ErrNotKept
+	}
+	return nil
 }

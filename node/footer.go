@@ -58,7 +58,7 @@ func (r *read) footer(times int64) (Footer, func(), error) {
 		load, err := r.loadFooter(job)
 		gaveUp := errors.Is(err, fill.ErrUnmarked) || errors.Is(err, fill.ErrNotKept)
 		if gaveUp || err == nil && !job.lean && r.needsWhole(load.Footer.Pieces[0].Offset) {
-			continue // it joined a load behind a read, which doesn't go far enough
+			continue // it joined an adoption or a load behind a read, which didn't go far enough
 		} else if err != nil {
 			return Footer{}, nil, err
 		}

@@ -122,7 +122,7 @@ func (l *footerLake) start(cfg node.Config) (n *node.Node, stop func()) {
 	if cfg.CapacityBytes == 0 {
 		cfg.CapacityBytes = 64 << 20
 	}
-	if cfg.ID != "" {
+	if cfg.ID != "" && cfg.Peers == nil {
 		cfg.Peers = footerPeers{l}
 	}
 	n, err := node.New(cfg)
