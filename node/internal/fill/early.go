@@ -75,13 +75,18 @@ func (f *Filler) Receive(file File, asked, s Span, body io.ReadCloser) bool {
 	if aligned := first.End &^ (f.cfg.PageBytes - 1); first.End < s.End && aligned > s.Off {
 		first.End = aligned
 	}
+	if !file.Keep {
+		first = f.unkeptStep(first, true)
+	}
 	if len(v.overlapping(first)) > 0 {
 		return false
 	}
 	x := v.start(&file, first, s.End)
 	x.body, x.early = body, true
 	for _, p := range x.queue {
-		p.unread = v.slots(p, asked)
+		if p.unread = v.slots(p, asked); !file.Keep {
+			v.memory.takeSpare(p)
+		}
 	}
 	return true
 }

@@ -57,7 +57,7 @@ func newRig(t *testing.T, length, memoryBytes int64, streams bool) *rig {
 	t.Cleanup(func() {
 		time.Sleep(time.Minute)
 		synctest.Wait()
-		if used := g.InFlightBytes(); used != 0 || g.find(&pagestore.Object{}) != nil || !g.memory.spare.TryAcquire(memoryBytes/4) {
+		if used := g.InFlightBytes(); used != 0 || g.find(&pagestore.Object{}) != nil || g.memory.spareBytes.Load() != memoryBytes/4 {
 			t.Errorf("a minute after the last read, %d bytes are in flight, or something else is left", used)
 		}
 		if g.peak.Load() > memoryBytes {
@@ -263,6 +263,29 @@ func TestWhatIsNotKeptIsFetchedExactlyAndAgain(t *testing.T) {
 		for range 2 {
 			g.read(7, 3*page+9)
 			g.wantRequests(Span{7, 3*page + 9})
+		}
+	})
+}
+
+// Together the reads are four times the memory that may wait for clients, and the origin outruns them.
+func TestManyReadsOfWhatIsNotKeptFetchNothingTwice(t *testing.T) {
+	eachOrigin(t, func(t *testing.T, streams bool) {
+		const readers, length = 32, 8 * page
+		g := newRig(t, readers*2*length, 256*page, streams)
+		g.keep = false
+		g.beforeBytes = func(context.Context, Span) error { time.Sleep(time.Millisecond); return nil }
+		var wg sync.WaitGroup
+		for i := range int64(readers) {
+			wg.Go(func() {
+				time.Sleep(time.Duration(i))
+				s := Span{2*i*length + 7, (2*i+1)*length + 7}
+				if o := g.try(t.Context(), g.file(), s, func(int64) { time.Sleep(20 * time.Millisecond) }); o.err != nil {
+					t.Error(o.err)
+				}
+			})
+		}
+		if wg.Wait(); g.sent.Load() != readers*length || streams && len(g.requests) != readers {
+			t.Errorf("%d reads of %d bytes cost %d requests for %d", readers, length, len(g.requests), g.sent.Load())
 		}
 	})
 }

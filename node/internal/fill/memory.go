@@ -24,26 +24,31 @@ func NewShare(memoryBytes int64) *Share {
 
 // memory hands out the buffers of pieces. Their sizes are powers of two, and count in full.
 type memory struct {
-	maxBytes  int64
-	budget    *semaphore.Weighted
-	spare     *semaphore.Weighted // the part of the budget that may wait for clients
-	usedBytes atomic.Int64
-	waiting   atomic.Int32 // fetches
-	pools     [bits.UintSize]sync.Pool
+	maxBytes   int64
+	budget     *semaphore.Weighted
+	spareBytes atomic.Int64 // how much more of the budget may wait for clients
+	usedBytes  atomic.Int64
+	waiting    atomic.Int32 // fetches
+	pools      [bits.UintSize]sync.Pool
 }
 
 // newMemory lets a quarter of the budget wait for clients. That leaves half of it within any share, which
 // is the most that one fetch reserves: a window and a lead of an eighth each, rounded up.
 func newMemory(maxBytes int64) *memory {
-	return &memory{maxBytes: maxBytes, budget: semaphore.NewWeighted(maxBytes), spare: semaphore.NewWeighted(maxBytes / 4)}
+	m := &memory{maxBytes: maxBytes, budget: semaphore.NewWeighted(maxBytes)}
+	m.spareBytes.Store(maxBytes / 4)
+	return m
 }
 
-func sizeClass(p *piece) int { return bits.Len64(uint64(p.Len() - 1)) }
+func (s Span) sizeClass() int { return bits.Len64(uint64(s.Len() - 1)) }
+
+// bufferBytes returns the memory that a piece of that span takes.
+func (s Span) bufferBytes() int64 { return 1 << s.sizeClass() }
 
 // cost returns what pieces take of the budget, and of their origin's share if they have one.
 func cost(share *Share, pieces ...*piece) (bytes, shareBytes int64) {
 	for _, p := range pieces {
-		size := int64(1) << sizeClass(p)
+		size := p.bufferBytes()
 		if bytes += size; share != nil {
 			shareBytes += min(size, share.maxBytes) // or a share of less than a chunk could fetch nothing
 		}
@@ -95,15 +100,15 @@ func (s *Share) release(bytes int64) {
 func (m *memory) allocate(pieces []*piece) {
 	for _, p := range pieces {
 		var ok bool
-		if p.buffer, ok = m.pools[sizeClass(p)].Get().(*[]byte); !ok {
-			p.buffer = new(make([]byte, 1<<sizeClass(p)))
+		if p.buffer, ok = m.pools[p.sizeClass()].Get().(*[]byte); !ok {
+			p.buffer = new(make([]byte, p.bufferBytes()))
 		}
 	}
 }
 
 func (m *memory) free(p *piece) {
 	m.returnSpare(p)
-	m.pools[sizeClass(p)].Put(p.buffer)
+	m.pools[p.sizeClass()].Put(p.buffer)
 	p.buffer = nil
 	bytes, shareBytes := cost(p.fetch.file.Share, p)
 	m.usedBytes.Add(-bytes)
@@ -113,14 +118,16 @@ func (m *memory) free(p *piece) {
 
 // takeSpare reports whether the piece's memory may wait for a client.
 func (m *memory) takeSpare(p *piece) bool {
-	p.spare = p.spare || m.spare.TryAcquire(1<<sizeClass(p))
+	for left := m.spareBytes.Load(); !p.spare && left >= p.bufferBytes(); left = m.spareBytes.Load() {
+		p.spare = m.spareBytes.CompareAndSwap(left, left-p.bufferBytes())
+	}
 	return p.spare
 }
 
 func (m *memory) returnSpare(p *piece) {
 	if p.spare {
 		p.spare = false
-		m.spare.Release(1 << sizeClass(p))
+		m.spareBytes.Add(p.bufferBytes())
 	}
 }
 

@@ -187,7 +187,27 @@ func (r *Reader) due() Span {
 	if end > limit && r.claimed-r.pos > r.window/2 {
 		return Span{}
 	}
-	return Span{r.claimed, end}
+	if r.file.Keep {
+		return Span{r.claimed, end}
+	}
+	return r.v.unkeptStep(Span{r.claimed, end}, r.claimed == r.pos)
+}
+
+// unkeptStep returns the start of s that has memory in which to wait for a client. Bytes that go to no
+// disk would otherwise be dropped and fetched again. A client that is waiting gets at least one part.
+func (f *Filler) unkeptStep(s Span, waiting bool) Span {
+	end := s.Off
+	for left := f.memory.spareBytes.Load(); end < s.End; {
+		next := Span{end, min(f.pageEnd(end), s.End)}
+		if left -= next.bufferBytes(); left < 0 {
+			break
+		}
+		end = next.End
+	}
+	if waiting && end == s.Off {
+		end = min(s.End, f.pageEnd(s.Off), s.Off+sendBytes)
+	}
+	return Span{s.Off, end}
 }
 
 func (f *Filler) toFetch(file *File, s Span) Span {
@@ -200,7 +220,9 @@ func (f *Filler) toFetch(file *File, s Span) Span {
 func (r *Reader) join(p *piece) {
 	x, wanted := p.fetch, Span{max(p.Off, r.pos), min(p.End, r.read.End)}
 	c := claim{piece: p, fetched: p.arrived < wanted.End}
-	p.claims++
+	if p.claims++; !x.file.Keep {
+		r.v.memory.takeSpare(p)
+	}
 	if x.claims++; x.next < x.end {
 		x.driver, r.stream = r, x
 	}
@@ -228,10 +250,14 @@ func (r *Reader) await(ctx context.Context, p *piece, watcher lake.Watcher) erro
 	if err := r.v.awaitArrival(ctx, p, r.pos+1, watcher); err != nil {
 		return err
 	}
-	if enough := min(p.End, r.read.End, r.pos+sendBytes); p.arrived < enough && p.err == nil {
+	switch enough := min(p.End, r.read.End, r.pos+sendBytes); {
+	case p.arrived >= enough || p.err != nil:
+		return nil
+	case !p.fetch.file.Keep && !r.v.memory.takeSpare(p): // what arrived after this part would be dropped
+		return r.v.awaitArrival(ctx, p, enough, watcher)
+	default:
 		return r.v.awaitUnlocked(ctx, p.watch(enough), nil, gatherTime)
 	}
-	return nil
 }
 
 // part returns what has arrived of the pinned piece.
