@@ -58,11 +58,12 @@ func (r *read) lacksFooter() bool {
 	return !r.node.footers.Knows(r.version.Object) && !r.node.store.Has(r.footerKey()) && r.mayKeepFooter()
 }
 
-// keepFooterBehind has the footer parsed and kept in the background, unless too many are. It takes over
-// the hold.
-func (r *read) keepFooterBehind(tailOff int64, hold *fill.Hold) {
-	l := r.newFooterLoad()
-	l.tailOff, l.lean, l.behind = max(tailOff, hold.Off), true, hold
+// keepFooterBehind widens the reader's request, and has the footer parsed and kept in the background,
+// unless too many are.
+func (r *read) keepFooterBehind(tailOff int64, reader *fill.Reader, around fill.Span) {
+	l := r.newFooterLoad() // before any byte is asked for, so that a purge meanwhile drops the footer
+	l.behind = reader.Widen(around)
+	l.tailOff, l.lean = max(tailOff, l.behind.Off), true
 	r.node.footers.TryStart(r.version.Object, r.mount.Name, l)
 }
 

@@ -36,7 +36,7 @@ func (r *read) widen(reader *fill.Reader, keep bool) {
 	}
 	switch {
 	case tail.Len() > 0:
-		r.keepFooterBehind(tail.Off, reader.Widen(around))
+		r.keepFooterBehind(tail.Off, reader, around)
 	case around.Len() > 0:
 		reader.Widen(around).Release()
 	}
