@@ -39,7 +39,7 @@ func (n *Node) adopt(ctx context.Context, from string, x Extent) (int64, error) 
 	if err != nil {
 		return 0, err
 	}
-	n.filler.Settle(&f.version.Object, 0)
+	n.filler.SettleVersion(&f.version.Object)
 	r := f.begin(ctx, nil, x.Offset, min(x.Length, x.Version.Length-x.Offset))
 	switch reason, refused := r.admitIf(x.Footer || n.filter.Admit(r.scope, time.Now())); {
 	case refused && reason == lake.MissDiskUnavailable:

@@ -44,7 +44,7 @@ func (n *Node) Extents() iter.Seq[Extent] {
 // ExtentsOf returns the bytes that the node holds of a file, in order.
 func (n *Node) ExtentsOf(p lake.Path) []Extent {
 	if e := n.entryOf(p); e != nil {
-		n.filler.Settle(&e.Object, 0)
+		n.filler.SettleVersion(&e.Object)
 		return n.extents(p, e)
 	}
 	return nil
@@ -116,7 +116,7 @@ func (n *Node) keysOf(x Extent) iter.Seq[pagestore.Key] {
 		if e == nil || e.Version != x.Version || x.Footer {
 			return
 		}
-		n.filler.Settle(&e.Object, 0)
+		n.filler.SettleVersion(&e.Object)
 		for index := x.Offset / n.cfg.PageBytes; index*n.cfg.PageBytes < min(x.Offset+x.Length, e.Version.Length); index++ {
 			if !yield(pagestore.Key{Object: e.Object, Index: index}) {
 				return

@@ -12,6 +12,7 @@ package fill
 
 import (
 	"context"
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -32,6 +33,8 @@ const (
 
 // A Span is the bytes [Off, End) of a file.
 type Span struct{ Off, End int64 }
+
+var wholeFile = Span{End: math.MaxInt64}
 
 // Len returns the number of bytes.
 func (s Span) Len() int64 { return s.End - s.Off }
@@ -237,21 +240,28 @@ func (f *Filler) Unread(object *pagestore.Object, s Span) (Span, bool) {
 	return Span{}, false
 }
 
-// Settle waits briefly until what readers have had of a version, from off on, is on disk.
+// Settle waits briefly until what readers have had of a version's page, from off on, is on disk.
 func (f *Filler) Settle(object *pagestore.Object, off int64) {
 	if v := f.find(object); v != nil {
-		settle(v.unwritten(nil, off))
+		settle(v.unwritten(nil, Span{off, f.pageEnd(off)}))
 	}
 }
 
-// SettleAll is [Filler.Settle] for every version.
+// SettleVersion is [Filler.Settle] for every page of a version.
+func (f *Filler) SettleVersion(object *pagestore.Object) {
+	if v := f.find(object); v != nil {
+		settle(v.unwritten(nil, wholeFile))
+	}
+}
+
+// SettleAll is [Filler.Settle] for every page of every version.
 func (f *Filler) SettleAll() {
 	var writes []<-chan struct{}
 	for i := range f.shards {
 		s := &f.shards[i]
 		s.mu.Lock()
 		for _, v := range s.versions {
-			writes = v.unwritten(writes, 0)
+			writes = v.unwritten(writes, wholeFile)
 		}
 		s.mu.Unlock()
 	}

@@ -339,6 +339,30 @@ func TestAReadThatFollowsAtOnceIsAHitFromMemory(t *testing.T) {
 	})
 }
 
+// A peer that is copying a page takes a wait for a stall.
+func TestSettlingAPageDoesNotWaitForAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, origin := newRig(t, 10*page, 64*page, true), make(chan struct{})
+		defer close(origin)
+		g.beforeBytes = func(_ context.Context, s Span) error {
+			if s.Off > 5*page {
+				<-origin
+			}
+			return nil
+		}
+		g.read(0, page)
+		go g.try(t.Context(), g.file(), Span{5 * page, 6 * page}, nil)
+		synctest.Wait()
+		began := time.Now()
+		if g.Settle(&pagestore.Object{}, 0); time.Since(began) != 0 {
+			t.Errorf("the first page took %v", time.Since(began))
+		}
+		if g.SettleVersion(&pagestore.Object{}); time.Since(began) != settleTime {
+			t.Errorf("the version took %v", time.Since(began))
+		}
+	})
+}
+
 func TestAReadLongerThanMemoryIsOneRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := newRig(t, 200*page+3, 32*page, true)

@@ -173,12 +173,12 @@ func (v *version) tidy(p *piece) {
 	}
 }
 
-// unwritten appends the channels of the pieces from off on that have begun to arrive, and are going to disk.
-func (v *version) unwritten(writes []<-chan struct{}, off int64) []<-chan struct{} {
+// unwritten appends the channels of the pieces in s that have begun to arrive, and are going to disk.
+func (v *version) unwritten(writes []<-chan struct{}, s Span) []<-chan struct{} {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for _, p := range v.pieces {
-		if p.End > off && p.arrived > p.Off && p.fetch.file.Keep && !await.Closed(p.written) {
+	for _, p := range v.overlapping(s) {
+		if p.arrived > p.Off && p.fetch.file.Keep && !await.Closed(p.written) {
 			writes = append(writes, p.written)
 		}
 	}
