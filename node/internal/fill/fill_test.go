@@ -273,7 +273,13 @@ func TestManyReadsOfWhatIsNotKeptFetchNothingTwice(t *testing.T) {
 		const readers, length = 32, 8 * page
 		g := newRig(t, readers*2*length, 256*page, streams)
 		g.keep = false
-		g.beforeBytes = func(context.Context, Span) error { time.Sleep(time.Millisecond); return nil }
+		g.beforeBytes = func(ctx context.Context, _ Span) error {
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Millisecond):
+			}
+			return ctx.Err()
+		}
 		var wg sync.WaitGroup
 		for i := range int64(readers) {
 			wg.Go(func() {
