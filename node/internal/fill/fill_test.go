@@ -423,7 +423,7 @@ func TestAScanIsPrefetchedAndStillMisses(t *testing.T) {
 		}
 		requests, most := int64(len(g.requests)), int64(50)
 		if streams {
-			most = denseReads
+			most = denseReads + length/(streamPages*page)
 		}
 		if sum != (outcome{Cost{length, requests}, length, nil}) || requests > most || g.sent.Load() != length {
 			t.Errorf("%d requests for %d bytes were counted as %+v", requests, g.sent.Load(), sum)

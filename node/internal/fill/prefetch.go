@@ -16,6 +16,9 @@ const (
 	// streamLeadPages, since it goes on with no new request.
 	maxLeadPages    = 32
 	streamLeadPages = 4
+	// streamPages bounds such a stream. An origin fills the sockets' buffers, which can take tens of MiB,
+	// whether or not anyone reads on.
+	streamPages = 16
 	// maxRuns bounds what is remembered of one version's reads.
 	maxRuns = 256
 
@@ -128,7 +131,7 @@ func (r *Reader) lead(denseBytes int64) int64 {
 }
 
 // prefetchByStream has a stream take a gap: one that is open, the read's own, or a new one. Its request
-// reaches as far as bytes are missing, so the reads that follow make none.
+// reaches well beyond the gap, so the reads that follow make none.
 func (r *Reader) prefetchByStream(gap Span, own *Fetch, limit int64) {
 	v, deposit := r.v, depositPages*r.v.cfg.PageBytes
 	rest := v.extend(&r.file, gap)
@@ -136,6 +139,7 @@ func (r *Reader) prefetchByStream(gap Span, own *Fetch, limit int64) {
 	if rest.Len() == 0 || v.credit.bytes.Load() < deposit {
 		return
 	}
+	limit = min(limit, v.pageEnd(rest.Off+max(streamPages*v.cfg.PageBytes, 2*r.read.Len())))
 	x, end := own, v.missingUntil(r.file.Store, rest, limit)
 	if x != nil && x.end == rest.Off {
 		x.add(x.cut(rest.End))
