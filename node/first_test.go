@@ -265,3 +265,14 @@ func TestAdoptingCopiesOnlyTheChunksThatAreMissing(t *testing.T) {
 	equal(t, "the copy", to.ExtentsOf("lake/f")[0], x)
 	equal(t, "hit bytes", to.get(t, at("lake/f"), data, x.Offset, x.Length).CacheBytes(), x.Length)
 }
+
+// A filtered file has no record for the purge to find.
+func TestAPurgeDropsBytesThatAreOnlyInMemory(t *testing.T) {
+	w := newWorld(t)
+	m := w.start("a", w.onS3, rules("default: skip"))
+	w.write("f", 100)
+	f := must(m.Open(t.Context(), lake.Request{Path: "lake/f", Range: lake.Range{Length: 100}}))
+	must(m.Purge("lake/f", ""))
+	must(f.Copy(t.Context(), node.WriterSink(io.Discard), 0, 100))
+	equal(t, "origin reads", w.reads.Load(), 2)
+}

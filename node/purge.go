@@ -38,6 +38,7 @@ func (n *Node) PurgeAll(purges []Purge) (files []int) {
 		}
 		index[purge.URI][purge.Scope] = i
 	}
+	n.filler.ForgetAll() // bytes that are only in memory have no record to be found by
 	n.footers.Forget()
 	n.purges.Add(1)
 

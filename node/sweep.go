@@ -22,7 +22,7 @@ func (n *Node) Policy() *policy.Policy { return n.filter.Policy() }
 // dropped and every scope is within its quota.
 func (n *Node) SetPolicy(p *policy.Policy) {
 	n.filter.SetPolicy(p)
-	n.filler.SettleAll()
+	n.settle()
 	n.sweep()
 	n.store.ApplyQuotas()
 }
