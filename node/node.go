@@ -92,7 +92,7 @@ func New(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	n.recallTrust()
-	n.filler = fill.New(fill.Config{PageBytes: cfg.PageBytes, ChunkBytes: n.ChunkBytes(), MemoryBytes: cfg.InFlightBytes, Go: n.background})
+	n.filler = fill.New(fill.Config{PageBytes: cfg.PageBytes, ChunkBytes: n.ChunkBytes(), MemoryBytes: cfg.InFlightBytes, Disks: len(cfg.Dirs), Go: n.background})
 	n.life, n.end = context.WithCancel(context.Background())
 	n.dropMovedBuckets(cfg.Mounts)
 

@@ -85,6 +85,8 @@ type Config struct {
 	PageBytes, ChunkBytes int64
 	// MemoryBytes bounds the memory of all pieces. It is at least a page.
 	MemoryBytes int64
+	// Disks is how many the store has.
+	Disks int
 	// Go starts work that may outlive its caller.
 	Go func(func(context.Context))
 }
@@ -108,7 +110,7 @@ type shard struct {
 // New returns a filler with nothing under way.
 func New(cfg Config) *Filler {
 	// More writers would only take the processors from the reads.
-	writers := min(max(runtime.GOMAXPROCS(0)/2, 2), 16)
+	writers := min(max(runtime.GOMAXPROCS(0)/2, cfg.Disks, 1), 16)
 	f := &Filler{cfg: cfg, memory: newMemory(cfg.MemoryBytes), writes: make(chan struct{}, writers)}
 	f.credit.start(cfg)
 	for i := range f.shards {

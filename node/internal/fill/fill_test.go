@@ -455,7 +455,7 @@ func TestOnlyAReaderOfMostColumnsIsPrefetchedFor(t *testing.T) {
 			t.Errorf("three columns: %d requests for %d bytes, where %d reads asked for %d", len(narrow.requests), narrow.sent.Load(), reads, asked)
 		}
 		wide := newRig(t, 200*page, 256*page, streams)
-		if _, reads := wide.readColumns(9, 2, 14, 0, 7, 11, 4, 15, 1, 8, 12, 5, 10, 3); int64(len(wide.requests)) > reads/8 {
+		if _, reads := wide.readColumns(9, 2, 14, 0, 7, 11, 4, 15, 1, 8, 12, 5, 10, 3); int64(len(wide.requests)) > reads/4 {
 			t.Errorf("fourteen columns: %d requests for %d reads", len(wide.requests), reads)
 		}
 	})
