@@ -704,7 +704,7 @@ func (x *DoctorResponse) GetMissing() []string {
 
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// nodes, origins, gossip, settings, disks or weights.
+	// nodes, origins, gossip, settings or disks.
 	Check    string   `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
 	Severity Severity `protobuf:"varint,2,opt,name=severity,proto3,enum=lakecache.v1.Severity" json:"severity,omitempty"`
 	Text     string   `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`

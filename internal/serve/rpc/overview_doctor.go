@@ -57,8 +57,7 @@ func (e *examination) diagnose() *api.DoctorResponse {
 		{"origins", e.origins, "every mount is within reach of " + nodes},
 		{"gossip", e.gossip, "this router and " + nodes + " see and reach each other"},
 		{"settings", func() { e.settings(); e.versionChecks() }, "alike on " + nodes},
-		{"disks", e.disks, "in service, with room for the capacity, on " + nodes},
-		{"weights", e.weights, "in proportion to the capacities of " + nodes},
+		{"disks", func() { e.disks(); e.weights() }, "in service, with room for the capacity, on " + nodes},
 	} {
 		e.findings = map[string]*api.Finding{}
 		check.run()

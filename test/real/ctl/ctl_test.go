@@ -119,6 +119,7 @@ func TestDoctorSaysWhatToDo(t *testing.T) {
 		`warning +settings +odd: page-size is 64 KiB, but 1.0 MiB on a and b`,
 		`problem +settings +odd: mount spare is file://.*, but unset on a and b`,
 		`warning +disks +odd: has room for only`,
+		`warning +disks +a, b: has 33.3% of the ring at weight 1, but`,
 	} {
 		if !regexp.MustCompile(finding + `.*\n +-> \w`).MatchString(report) {
 			t.Errorf("no finding like %s with a remedy", finding)
