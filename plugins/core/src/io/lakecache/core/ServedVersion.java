@@ -11,8 +11,8 @@ import static java.time.format.DateTimeFormatter.RFC_1123_DATE_TIME;
  */
 final class ServedVersion
 {
-    // The rest of a file's second, and one more for clocks that differ
-    private static final long SETTLE_MILLIS = 2_000;
+    // The rest of a file's second, the second for which a node trusts a check made in it, and one for clocks that differ
+    private static final long SETTLE_MILLIS = 3_000;
 
     final String etag;
     private final long length;
