@@ -23,7 +23,6 @@ func TestPresto(t *testing.T) {
 			e.checkLocality(t, e.declare(t, large, o), large)
 		}
 	})
-	t.Run("tpch", func(t *testing.T) { e.checkTPCH(t, "managed", func(string) string { return "format = 'ORC'" }) })
 	t.Run("buckets", func(t *testing.T) { e.checkBuckets(t, "managed", parquet) })
 	t.Run("iceberg", func(t *testing.T) {
 		e.server.Query(t, "CREATE TABLE cached_iceberg.sales.parts WITH (partitioning = ARRAY['p_mfgr']) AS SELECT p_partkey, p_name, p_mfgr FROM tpch.tiny.part")
@@ -47,6 +46,7 @@ func TestPresto(t *testing.T) {
 		e.declare(t, w, e.origins[1])
 		e.checkPermissions(t, "as_user.sales.guarded_hdfs", w)
 	})
+	t.Run("tpch", func(t *testing.T) { e.checkTPCH(t, "managed", func(string) string { return "format = 'ORC'" }) })
 	t.Run("faults", func(t *testing.T) { e.checkFaults(t, 15, smallTables, small) })
 }
 
