@@ -126,6 +126,9 @@ func (e *trinoEngine) testFormats(t *testing.T) {
 func (e *trinoEngine) testMergeAndOptimize(t *testing.T) {
 	for connector, partitioning := range map[string]string{"iceberg": "partitioning", "delta_lake": "partitioned_by"} {
 		for _, o := range e.origins {
+			if connector == "delta_lake" && o.name == "hdfs" {
+				continue // Trino 434 can't change a Delta table there
+			}
 			name := "changed_" + connector + "_" + o.name
 			cached, stock := "cached_"+connector+".sales."+name, connector+".sales."+name+"_stock"
 			for _, statement := range []string{
