@@ -84,7 +84,7 @@ func (e *engine) checkLocality(t *testing.T, table string, w wideTable) {
 	local := float64(warm["hitBytes"]) / float64(warm.served())
 	t.Logf("%s: %.1f%% of %d warm bytes were local; the first worker read %d; %d requests to MinIO for data files", table, 100*local, warm.served(), first, requests)
 	if cold["missBytes"] < cold.served()*9/10 || !(local >= 0.98) || requests > 0 {
-		t.Errorf("cold %v, warm %v", cold, warm)
+		t.Errorf("cold %v, warm %v; the last request was %v", cold, warm, e.lastDataRequest.Load())
 	}
 }
 

@@ -37,8 +37,9 @@ type site struct {
 	*cluster.Cluster
 	bucket minio.Folder
 	// origin is the way to MinIO for nodes and engines alike, and dataRequests counts their reads of data files.
-	origin       string
-	dataRequests atomic.Int64
+	origin          string
+	dataRequests    atomic.Int64
+	lastDataRequest atomic.Value // a string
 }
 
 var dataFile = regexp.MustCompile(`\.(parquet|orc)$`)
@@ -51,6 +52,7 @@ func newSite(t *testing.T) *site {
 			r.Out.URL.Scheme, r.Out.URL.Host = "http", strings.TrimPrefix(store.Endpoint, "http://")
 			if dataFile.MatchString(r.In.URL.Path) {
 				s.dataRequests.Add(1)
+				s.lastDataRequest.Store(r.In.Method + " " + r.In.URL.Path + " " + r.In.Header.Get("Range"))
 			}
 		},
 		ErrorLog: log.New(io.Discard, "", 0), // nodes are killed mid-answer
