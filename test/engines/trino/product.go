@@ -13,9 +13,9 @@ import (
 type product struct {
 	name, mainClass, headerPrefix string
 	// ownJava says that the package brings its JDK.
-	ownJava    bool
-	config     string
-	connectors map[string]connector
+	ownJava           bool
+	coordinatorConfig string
+	connectors        map[string]connector
 }
 
 type connector struct{ plugin, name, properties string }
@@ -31,7 +31,7 @@ var trino434 = product{
 
 var presto284 = product{
 	name: "presto", mainClass: "com.facebook.presto.server.PrestoServer", headerPrefix: "X-Presto-", ownJava: true,
-	config: "discovery-server.enabled=true\n",
+	coordinatorConfig: "discovery-server.enabled=true\n",
 	connectors: map[string]connector{
 		"hive":    {"hive-hadoop2", "hive-hadoop2", "hive.metastore=file\n"},
 		"iceberg": {"iceberg", "iceberg", "hive.metastore=file\n"},

@@ -90,7 +90,10 @@ func start(t testing.TB, p *product, opts Options) *Server {
 	s.ID = fmt.Sprintf("%s-%d", strings.ReplaceAll(opts.Host, ".", "-"), l.Addr().(*net.TCPAddr).Port)
 	config := fmt.Sprintf("node.environment=test\nnode.id=%s\nnode.bind-ip=%s\nnode.internal-address=%[2]s\n", s.ID, opts.Host) +
 		fmt.Sprintf("http-server.http.port=%d\nhttp-server.log.enabled=false\n", l.Addr().(*net.TCPAddr).Port) +
-		fmt.Sprintf("coordinator=%t\ndiscovery.uri=%s\n", s == coordinator, coordinator.URL) + p.config + opts.Config
+		fmt.Sprintf("coordinator=%t\ndiscovery.uri=%s\n", s == coordinator, coordinator.URL) + opts.Config
+	if s == coordinator {
+		config += p.coordinatorConfig
+	}
 	s.write(t, "etc/config.properties", config)
 	s.run(t, slices.Concat(s.addCatalogs(t, opts.Catalogs), opts.JVM))
 
