@@ -1,9 +1,9 @@
 package meta
 
 const (
-	// maxPutBytes is the size of backlog past which records and notes are dropped. Losing one costs
-	// only pages, but losing a delete could bring a purged file back. So deletes go on to
-	// maxBacklogBytes, four million of them, and then give way to deleting everything.
+	// maxPutBytes is the size of backlog past which records are dropped. Losing one costs only pages,
+	// but losing a delete or a note could bring back a purged file or an outdated check. So those go on
+	// to maxBacklogBytes, four million of them, and then give way to deleting everything.
 	maxPutBytes     = 64 << 20
 	maxBacklogBytes = 256 << 20
 
@@ -23,7 +23,7 @@ func (b *backlog) add(k key, value []byte) (kept bool) {
 	if old, ok := b.changes[k]; ok {
 		b.bytes -= changeBytes + len(old)
 	}
-	if kept = value == nil || b.bytes < maxPutBytes; !kept {
+	if kept = value == nil || b.bytes < maxPutBytes || isNote(value); !kept {
 		value = nil // the record that it was to replace must still go
 	}
 	if b.bytes >= maxBacklogBytes {

@@ -111,3 +111,16 @@ func TestFlushFailsOnceClosed(t *testing.T) {
 		t.Error("a delete that can't be saved was confirmed")
 	}
 }
+
+func TestAFullBacklogKeepsNotes(t *testing.T) {
+	path, _ := create(t, 0)
+	db, _, _ := load(path)
+	swell(db, maxPutBytes)
+	db.PutNote("changed", []byte("x"))
+	must(t, db.Close())
+	db, _, _ = load(path)
+	if notes := db.TakeNotes(""); len(notes) != 1 {
+		t.Errorf("the notes are %q", notes)
+	}
+	must(t, db.Close())
+}

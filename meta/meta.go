@@ -73,6 +73,7 @@ func Open(path string, log *slog.Logger, each func(Record)) *DB {
 		// Damage to a record hints at damage to the tree, so a new file is the safer home for the rest.
 		db.discard(err)
 		for _, r := range records {
+			r.CheckedAt = time.Time{} // a lost note may have said that the file has changed since
 			db.Put(*r)
 		}
 	}

@@ -313,6 +313,24 @@ func TestDamagedFile(t *testing.T) {
 	})
 }
 
+func TestNoCheckOutlivesALostNote(t *testing.T) {
+	path, _ := create(t, 0)
+	db, _, _ := load(path)
+	checked := record(0)
+	checked.CheckedAt = time.Unix(1, 0)
+	db.Put(checked)
+	db.PutNote("changed", []byte("since that check"))
+	must(t, db.Close())
+	b, err := os.ReadFile(path)
+	must(t, err)
+	must(t, os.WriteFile(path, bytes.ReplaceAll(b, []byte("since"), []byte("sinse")), 0o600))
+	for range 2 {
+		if got := saved(t, path)[checked.URI]; got != record(0) {
+			t.Errorf("the record is %+v", got)
+		}
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	r := record(1)
 	seed := r.encode()

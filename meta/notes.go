@@ -1,13 +1,22 @@
 package meta
 
 import (
+	"bytes"
 	"context"
 	"io/fs"
 	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // notePrefix starts no origin URI, so notes and records can share their keys, checks and commits.
 const notePrefix = "note "
+
+// isNote reports whether an encoded record, which starts with its URI, is a note.
+func isNote(encoded []byte) bool {
+	uri, _ := protowire.ConsumeBytes(encoded[protowire.SizeTag(fieldURI):])
+	return bytes.HasPrefix(uri, []byte(notePrefix))
+}
 
 // PutNote saves a value under a name, in the way that Put saves a record. An empty value deletes.
 func (db *DB) PutNote(name string, value []byte) {
