@@ -1,7 +1,11 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"slices"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -48,11 +52,30 @@ func writesOf(mounts lake.Mounts) membership.Writes {
 }
 
 // changing is called before a write to some paths. What it returns is called after it, and makes every
-// node forget what it knew of them.
-func (c *cacheNode) changing(paths ...lake.Path) (done func()) {
+// node forget what it knew of them. It refuses a write that a crash could hide for long.
+func (c *cacheNode) changing(paths ...lake.Path) (done func(), err error) {
 	uris := make([]string, len(paths))
 	for i, p := range paths {
 		uris[i], _ = upkeep.URIOf(c.node.Mounts(), p) // if its mount has just gone, "" is everything
 	}
-	return c.writer.Begin(uris)
+	done = c.writer.Begin(uris)
+	if !slices.ContainsFunc(paths, c.reliesOnOldChecks) {
+		return done, nil
+	}
+	if err := c.writer.Secure(); err != nil {
+		done()
+		c.log.Warn("refusing a write that the cache folder can't record", "error", err)
+		return nil, fmt.Errorf("%w: this node's cache folder can't record the write, so other reads could miss it; use another node", lake.ErrOrigin)
+	}
+	return done, nil
+}
+
+// reliesOnOldChecks reports whether p's mount is set to go by checks or listings that are over a second old.
+func (c *cacheNode) reliesOnOldChecks(p lake.Path) bool {
+	m, err := c.node.Mounts().Get(p.Mount())
+	f := c.flags
+	return err != nil || time.Second < max(
+		*cmp.Or(m.RevalidateAfter, new(time.Duration(f.RevalidateAfter))), *cmp.Or(m.ImmutableFor, &f.ImmutableFor),
+		*cmp.Or(m.ListFor, &f.ListFor), *cmp.Or(m.StaleIfError, &f.StaleIfError),
+	)
 }

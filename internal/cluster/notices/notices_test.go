@@ -150,6 +150,36 @@ func TestAWriterKilledWhileItsDiskIsFull(t *testing.T) {
 	})
 }
 
+func TestAWriteIsSecureOnlyOnceACrashCannotHideIt(t *testing.T) {
+	inWorld(t, three(), func(w *world) {
+		w.warm(written)
+		w.leave("b")
+		a := w.node("a")
+		w.locked(func() { a.diskFull = true })
+		for range 2 {
+			end := a.writer.Begin([]string{written})
+			if a.writer.Secure() == nil {
+				t.Error("a write is secure on a full disk")
+			}
+			end()
+		}
+
+		w.locked(func() { a.diskFull = false })
+		a.commit(written)
+		if err := a.writer.Secure(); err != nil {
+			t.Error(err)
+		}
+		w.kill("a")
+		w.start("a", membership.WritesNumbered)
+		w.start("b", membership.WritesNumbered)
+		w.gossip()
+		time.Sleep(2 * time.Second)
+		for _, id := range three() {
+			w.expect(id, written, true)
+		}
+	})
+}
+
 func TestAWriterInTheMinorityOutwaitsTheOthersTrust(t *testing.T) {
 	inWorld(t, three(), func(w *world) {
 		w.setCut("a", true)

@@ -17,6 +17,8 @@ const (
 	// writes costs one commit, and a crash outside such a run costs no trust.
 	settleAfter  = time.Second
 	flushTimeout = time.Second
+	// secureTimeout is longer, since a disk that is only busy shouldn't fail a write.
+	secureTimeout = 10 * time.Second
 )
 
 // A Writer tells the other nodes of the writes through this one. It is safe for concurrent use.
@@ -41,7 +43,8 @@ type Writer struct {
 		underWay  int
 		lastEnded time.Time
 		// unsettled is closed once the note says that writes may be under way, and nil while it says not.
-		unsettled  chan struct{}
+		unsettled chan struct{}
+		// diskFailed says that the disk may still have the note from before that.
 		diskFailed bool
 	}
 }
@@ -124,6 +127,29 @@ func (w *Writer) unsettle() {
 		w.mu.Unlock()
 		w.await(waits)
 	}
+}
+
+// Secure may be called after [Writer.Begin]. If it fails, a crash could hide the write from this node's next
+// run and from the nodes that are away, so the write must not be made where checks are relied on for long.
+func (w *Writer) Secure() error {
+	w.mu.Lock()
+	failed := w.mu.diskFailed
+	if failed {
+		w.mu.save(w.cfg.Cache, true)
+	}
+	w.mu.Unlock()
+	if !failed {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), secureTimeout)
+	defer cancel()
+	if err := w.cfg.Cache.Flush(ctx); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.mu.diskFailed = false
+	return nil
 }
 
 // restartLog makes every node forget all that this one could reach. It needs mu.

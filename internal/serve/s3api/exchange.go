@@ -28,7 +28,11 @@ var errAnswerLost = errors.New("the origin may or may not have done the write")
 // it is an object's. The caller must close it.
 func (w *relay) exchange(changes []lake.Path) (*http.Response, error) {
 	if len(changes) > 0 {
-		defer w.server.cfg.Changing(changes...)() // a write that seemed to fail may have worked
+		done, err := w.server.cfg.Changing(changes...)
+		if err != nil {
+			return nil, err
+		}
+		defer done() // a write that seemed to fail may have worked
 	}
 	w.server.cfg.Node.CountPassed(w.counted(w.path), w.op.kind())
 	stall, wait := w.server.cfg.StallTimeout, writeTimeout

@@ -110,8 +110,8 @@ func newFixture(t testing.TB, adjust ...func(*Config)) *fixture {
 	f.guard = auth.NewGuard(slog.New(slog.NewTextHandler(lineWriter{&f.audit}, nil)))
 	f.startNode()
 
-	cfg := Config{Node: f.node, Guard: f.guard, Domains: []string{"cache.test", "s3.cache.test"}, Changing: func(paths ...lake.Path) func() {
-		return func() { f.changed.add(paths...) }
+	cfg := Config{Node: f.node, Guard: f.guard, Domains: []string{"cache.test", "s3.cache.test"}, Changing: func(paths ...lake.Path) (func(), error) {
+		return func() { f.changed.add(paths...) }, nil
 	}}
 	for _, a := range adjust {
 		a(&cfg)

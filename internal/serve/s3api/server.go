@@ -33,8 +33,8 @@ type Config struct {
 	Guard *auth.Guard
 	// Changing is called before any write that may change those paths. What it returns is called before
 	// the answer, even if the write seemed to fail, and should make every node forget them. The default
-	// tells only Node.
-	Changing func(paths ...lake.Path) (done func())
+	// tells only Node. An error refuses the write.
+	Changing func(paths ...lake.Path) (done func(), err error)
 	// Domains are the names, in lower case, under which a Host of BUCKET.DOMAIN names a bucket.
 	Domains []string
 	Log     *slog.Logger
@@ -68,12 +68,12 @@ func New(cfg Config) *Server {
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
 	cfg.StallTimeout = cmp.Or(cfg.StallTimeout, time.Minute)
 	if cfg.Changing == nil {
-		cfg.Changing = func(paths ...lake.Path) func() {
+		cfg.Changing = func(paths ...lake.Path) (func(), error) {
 			return func() {
 				for _, p := range paths {
 					cfg.Node.Forget(p)
 				}
-			}
+			}, nil
 		}
 	}
 	s := &Server{cfg: cfg, longDeletions: make(chan struct{}, maxLongDeletions), warnings: rate.Sometimes{First: 10, Interval: time.Second}}

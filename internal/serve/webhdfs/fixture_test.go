@@ -58,8 +58,8 @@ func start(t testing.TB, configure ...func(*webhdfs.Config)) *fixture {
 		Dirs: []string{t.TempDir()}, CapacityBytes: 256 << 20, PageBytes: pageBytes, Mounts: set, Origins: origins, RevalidateAfter: lake.Never,
 	})
 	f.check(err)
-	cfg := webhdfs.Config{Node: n, Mounts: []string{"rw", "lake"}, Changing: func(paths ...lake.Path) func() {
-		return func() { fmt.Fprintf(&f.events, "changed %v;", paths) }
+	cfg := webhdfs.Config{Node: n, Mounts: []string{"rw", "lake"}, Changing: func(paths ...lake.Path) (func(), error) {
+		return func() { fmt.Fprintf(&f.events, "changed %v;", paths) }, nil
 	}}
 	for _, change := range configure {
 		change(&cfg)

@@ -37,7 +37,8 @@ type Config struct {
 	Locate func(p lake.Path, section int64) []Host
 	// Changing is called before a write, and done after it but before its answer, even if it failed. By
 	// then every node must have forgotten the paths and all under them. By default only this node does.
-	Changing func(paths ...lake.Path) (done func())
+	// An error refuses the write.
+	Changing func(paths ...lake.Path) (done func(), err error)
 
 	// IdleTimeout bounds the wait for a request's headers, and between requests; 1 minute by default.
 	IdleTimeout time.Duration
@@ -87,12 +88,12 @@ func New(cfg Config) (*Server, error) {
 		cfg.Locate = func(lake.Path, int64) []Host { return nil }
 	}
 	if cfg.Changing == nil {
-		cfg.Changing = func(paths ...lake.Path) func() {
+		cfg.Changing = func(paths ...lake.Path) (func(), error) {
 			return func() {
 				for _, p := range paths {
 					cfg.Node.Forget(p)
 				}
-			}
+			}, nil
 		}
 	}
 	cfg.Guard = cmp.Or(cfg.Guard, auth.NewGuard(nil))

@@ -39,8 +39,12 @@ func (c *call) change(write func(context.Context, origin.TreeWriter) error) erro
 	if c.destination != root {
 		paths = append(paths, c.destination)
 	}
+	done, err := c.Changing(paths...)
+	if err != nil {
+		return err
+	}
+	defer done()
 	c.Node.CountPassed(c.request(), lake.CallWrite)
-	defer c.Changing(paths...)()
 	return write(c.r.Context(), writer)
 }
 

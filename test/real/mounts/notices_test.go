@@ -3,10 +3,13 @@
 package mounts_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -150,6 +153,23 @@ func TestNotices(t *testing.T) {
 			t.Errorf("after its restart b asked again about an object that was not written: %s", got)
 		}
 	})
+
+	for name, c := range map[string]struct{ options, put, get string }{
+		"failed disk":            {forAnHour, "503", "200 old"},
+		"failed disk by default": {"revalidate_after=1s", "200", "200 new"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, _ := writableSite(t, server, c.options)
+			a := s.Start("a").Node("a")
+			s.expect("200 old", "GET", a, object(0), "")
+			records := filepath.Join(a.Dir, "meta.db")
+			s.check(errors.Join(os.Remove(records), os.MkdirAll(filepath.Join(records, "in the way"), 0o700)))
+			s.expect(c.put, "PUT", a, object(0), "new")
+			s.expect(c.get, "GET", a, object(0), "")
+			s.check(os.RemoveAll(records))
+			s.expect("200", "PUT", a, object(0), "new")
+		})
+	}
 
 	t.Run("released node", func(t *testing.T) {
 		s, tap := writableSite(t, server, never)
