@@ -102,12 +102,14 @@ func (t *Table) Check(ctx context.Context, q *Question) (*File, error) {
 // await waits for a stat that the caller has joined, and leaves it. It returns neither a stale file
 // nor an error if the stat has found a version.
 func (t *Table) await(ctx context.Context, q *Question, st *stat, way Way) (stale *File, err error) {
-	if a := t.fallback(q); a != nil && !way.Fetches {
-		err = await.Within(ctx, st.done, q.Watcher, a.patience(q.Pace)-time.Since(st.at))
-		if a = t.fallback(q); a != nil && err == nil && !await.Closed(st.done) {
-			q.Pace.Failed()
-			t.linger(st, LingerFor, func() {})
-			return a.goStale(), nil
+	if a := t.answer(q.Path); a != nil && a.file.StaleFor > 0 && !way.Fetches {
+		patience := a.patience(q.Pace) - time.Since(st.at)
+		for ; await.Within(ctx, st.done, q.Watcher, patience) == nil && !await.Closed(st.done); patience = fallbackPause {
+			if a = t.fallback(q); a != nil {
+				q.Pace.Failed()
+				t.linger(st, LingerFor, func() {})
+				return a.goStale(), nil
+			}
 		}
 	}
 	defer st.leave()

@@ -11,12 +11,9 @@ import (
 // trust in p's answer. With confirm, the same version counts as a check of it.
 func (t *Table) Listed(p lake.Path, era uint64, info *lake.Info, began Mark, confirm bool) {
 	a := t.known(p, era)
-	if a == nil {
+	if a == nil || !t.doubts.spares(a.file.URI, &a.undoubted) { // it may have been given new metadata
 		t.listed.note(t.seed, p, info.Version)
 		return
-	}
-	if !t.doubts.spares(a.file.URI, &a.undoubted) {
-		return // it may have been given new metadata
 	}
 	known := &a.file.Info
 	if known.Version != info.Version {
@@ -104,8 +101,9 @@ func (x *folderIndex) in(folder lake.Path) []lake.Path {
 // listedSlots is how many versions listedVersions holds at most, at 24 bytes each.
 const listedSlots = 1 << 16
 
-// listedVersions remembers hashes of what listings have shown of files that the table doesn't know, so
-// that the node doesn't go on to learn an older version from another. A new one may displace an old.
+// listedVersions remembers hashes of what listings have shown of files that the table doesn't know or
+// doubts, so that the node doesn't go on to learn an older version from another. A new one may
+// displace an old.
 type listedVersions struct {
 	mu    sync.Mutex // leaf lock
 	slots []listedVersion

@@ -9,6 +9,9 @@ import (
 const (
 	// staleSpellFor is how long after a failed check a file is served stale with no new try.
 	staleSpellFor = time.Second
+	// fallbackPause is the time between a waiting read's looks for a stale answer, which a limit may
+	// be holding back.
+	fallbackPause = 100 * time.Millisecond
 	// LingerFor is how long a call goes on once its caller has been served stale. If the origin is
 	// only slow, its answer then serves the next caller.
 	LingerFor = 5 * time.Second

@@ -279,6 +279,27 @@ func TestAListingChecksTheVersionButNotTheMetadata(t *testing.T) {
 	})
 }
 
+func TestAListingOverrulesTheOwnerAlsoAfterADoubt(t *testing.T) {
+	inBubble(t, immutable, func(t *testing.T, s *site) {
+		s.get("m/f")
+		s.Doubt(uri("m/f"))
+		time.Sleep(time.Minute)
+		s.set("c", nil)
+		s.Listed("m/f", 0, &s.file("m/f", "c").Info, s.Now(), true)
+		expect(t, "c/20ms", s.get("m/f", s.owner("b", time.Second)))
+	})
+}
+
+func TestAWaitingReadGoesStaleOnceALimitIsLifted(t *testing.T) {
+	inBubble(t, brief, func(t *testing.T, s *site) {
+		s.get("m/f")
+		s.set("a", errHang)
+		s.Limit([]string{uri("m")}, 0, time.Now())
+		time.AfterFunc(4950*time.Millisecond, func() { s.Limit(nil, lake.Never, time.Now()) })
+		expect(t, "stale-a/5s", s.get("m/f"))
+	})
+}
+
 func TestARangePastTheEnd(t *testing.T) {
 	inBubble(t, immutable, func(t *testing.T, s *site) {
 		read := func(off, end int64) string {
