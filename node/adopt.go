@@ -35,6 +35,7 @@ func (n *Node) adopt(ctx context.Context, from string, x Extent) (int64, error) 
 	if n.cfg.Peers == nil || x.Offset < 0 || x.Offset >= x.Version.Length || x.Length <= 0 {
 		return 0, fmt.Errorf("%w: nothing to adopt", lake.ErrInvalid)
 	}
+	n.learnCheck(ctx, x.Path)
 	f, err := n.Open(ctx, lake.Request{Path: x.Path, Want: x.Version.Want(), Scope: x.Scope, Purpose: lake.Upkeep})
 	if err != nil {
 		return 0, err

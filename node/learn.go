@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -86,6 +87,14 @@ func (n *Node) refresh(ctx context.Context, old *versions.File, maxAge time.Dura
 	return l.stat(ctx, 0)
 }
 
+// learnCheck takes over the owner's check of an immutable file, so that a copy of it costs the origin nothing.
+func (n *Node) learnCheck(ctx context.Context, p lake.Path) {
+	if m, err := n.mount(p.Mount()); err == nil && m.terms(p, m.uri(p)).Immutable {
+		f := File{node: n, request: lake.Request{Path: p, Purpose: lake.Upkeep, FilesOnly: true}}
+		_ = f.resolve(ctx, hints{maxAge: lake.Never, forCopy: true}) // opening the version will meet the same error
+	}
+}
+
 // cost returns the tally of a lookup that has been waited for so long.
 func (l *lookup) cost(waited time.Duration) lake.Tally {
 	t := lake.Tally{Elapsed: waited, OriginCalls: l.sent.Calls()}
@@ -139,7 +148,8 @@ func (l *lookup) missesFirstByte() bool {
 	}
 	e := n.entryOf(r.Path)
 	if e == nil {
-		return true
+		length, known := n.versions.LikelyLength(r.Path)
+		return !known || length > 0
 	}
 	cached := File{node: n, mount: l.mount, version: n.file(l.mount, r.Path, e.Info())}
 	off, end := r.Range.In(e.Version.Length)
@@ -172,31 +182,23 @@ func (l *lookup) section() int64 {
 // hasOwner reports whether another node owns the read's first byte, and its word on the file will do.
 func (l *lookup) hasOwner() bool {
 	n := l.node
-	return n.cfg.Check != nil && l.request.Purpose == lake.ForClient && !l.mount.PublicOnly &&
+	return n.cfg.Check != nil && (l.request.Purpose == lake.ForClient || l.forCopy) && !l.mount.PublicOnly &&
 		n.owner(l.request.Path, l.section()) != n.cfg.ID && n.ownsRecords(l.mount)
 }
 
 // askOwner learns the version from the owner, which starts on the bytes meanwhile if it is to hold them.
-// It is a [versions.Find].
+// If the owner can't be reached, the next choice stands in, as it will for the bytes. It is a [versions.Find].
 func (l *lookup) askOwner(ctx context.Context, maxAge time.Duration) (*versions.File, time.Duration, error) {
-	n, owner := l.node, l.node.owner(l.request.Path, l.section())
-	check := lake.Check{Request: l.request, MaxAge: maxAge, Endpoint: l.mount.Endpoint}
-	check.LikelyLength, _ = l.length()
-	if n.mustHoldHere(&l.request) {
-		check.Range, check.End = lake.Range{}, 0
+	n := l.node
+	theirs, err := lake.Description{}, versions.ErrNoWay
+	for _, id := range n.cfg.Peers.Preferred(nil, l.request.Path, l.section()) {
+		if id == n.cfg.ID || ctx.Err() != nil {
+			break
+		}
+		if theirs, err = l.ask(ctx, id, maxAge); err == nil || isAnswer(err) {
+			break
+		}
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watch := &linkWatch{node: n, mount: l.mount, path: l.request.Path, id: owner, heard: time.Now(), cancel: cancel}
-	var theirs lake.Description
-	var err error
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		theirs, err = n.cfg.Check(ctx, owner, l.uri, check)
-	}()
-	_ = await.Done(context.WithoutCancel(ctx), done, watch) // the call ends with ctx
-
 	switch {
 	case errors.Is(err, lake.ErrNotFound):
 		l.sent.Add(l.firstCall())
@@ -215,6 +217,34 @@ func (l *lookup) askOwner(ctx context.Context, maxAge time.Duration) (*versions.
 	}
 	l.sent.AddAll(theirs.OriginCalls)
 	return l.file(theirs.Info), theirs.Age, nil
+}
+
+// ask puts the lookup to one node.
+func (l *lookup) ask(ctx context.Context, id string, maxAge time.Duration) (lake.Description, error) {
+	n := l.node
+	check := lake.Check{Request: l.request, MaxAge: maxAge, Endpoint: l.mount.Endpoint}
+	check.LikelyLength, _ = l.length()
+	if n.mustHoldHere(&l.request) {
+		check.Range, check.End = lake.Range{}, 0
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watch := &linkWatch{node: n, mount: l.mount, path: l.request.Path, id: id, heard: time.Now(), cancel: cancel}
+	var theirs lake.Description
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		theirs, err = n.cfg.Check(ctx, id, l.uri, check)
+	}()
+	_ = await.Done(context.WithoutCancel(ctx), done, watch) // the call ends with ctx
+	return theirs, err
+}
+
+// isAnswer reports whether an error is what another node said, and not a failure to reach it.
+func isAnswer(err error) bool {
+	kinds := []error{lake.ErrNotFound, lake.ErrDenied, lake.ErrChanged, lake.ErrOrigin, lake.ErrUnsupported, lake.ErrUnknownMount, lake.ErrInvalid}
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
 
 // firstCall returns the kind of request that the lookup begins with.
@@ -287,7 +317,7 @@ func (n *Node) Check(ctx context.Context, c lake.Check) (lake.Description, error
 	}
 	began, f := time.Now(), File{node: n, request: c.Request}
 	f.request.Purpose, f.request.Head = lake.ForPeer, true // as the asker takes the metadata too
-	if err := f.resolve(ctx, hints{c.MaxAge, c.LikelyLength}); err != nil {
+	if err := f.resolve(ctx, hints{maxAge: c.MaxAge, likelyLength: c.LikelyLength}); err != nil {
 		if m := f.mount; errors.Is(err, lake.ErrOrigin) && n.versions.Allowance(m.uri(c.Path), m.staleIfError) < m.staleIfError {
 			err = fmt.Errorf("%w, or may have: %w", lake.ErrChanged, err)
 		}
@@ -307,6 +337,7 @@ func (n *Node) Check(ctx context.Context, c lake.Check) (lake.Description, error
 type hints struct {
 	maxAge       time.Duration // of a check that will do, if the file's own terms allow
 	likelyLength int64         // or 0
+	forCopy      bool          // the node is about to copy the file from another
 }
 
 // noHints suits a request that comes straight from its caller.

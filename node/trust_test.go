@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -122,6 +123,45 @@ func TestANodeLearnsAVersionFromItsOwner(t *testing.T) {
 	// A node that has been pointed at another store has no use for this one's checks.
 	_, err := w.choices(p)[0].Check(t.Context(), lake.Check{Request: at(p), MaxAge: time.Hour, Endpoint: "http://127.0.0.1:9"})
 	fails(t, err, lake.ErrUnsupported)
+}
+
+func TestTheNextChoiceSpeaksForADeadOwner(t *testing.T) {
+	f := &fickle{world: newWorld(t, "stale_if_error=1h", "revalidate_after=0")}
+	var dead string
+	for _, id := range []string{"a", "b", "c"} {
+		f.start(id, f.use, func(c *node.Config) {
+			c.Check = func(ctx context.Context, id, _ string, check lake.Check) (lake.Description, error) {
+				if id == dead {
+					return lake.Description{}, errors.New("connection refused")
+				}
+				return f.nodes[id].Check(ctx, check)
+			}
+		})
+	}
+	choices := f.choices("lake/f")
+	f.write("f", page)
+	dead = choices[0].ID()
+	must(choices[1].Stat(t.Context(), at("lake/f")))
+	f.fault.Store(&lake.ErrOrigin)
+	for _, m := range f.nodes {
+		if m.ID() != dead {
+			equal(t, "stale", must(m.Describe(t.Context(), at("lake/f"))).Stale, true)
+		}
+	}
+}
+
+func TestAReplicaTakesItsOwnersCheck(t *testing.T) {
+	const p = "lake/" + uniqueKey
+	w := newWorld(t, "immutable_for=1h")
+	w.start("a", w.shareChecks)
+	w.start("b", w.shareChecks)
+	owner, second := w.choices(p)[0], w.choices(p)[1]
+	data := w.write(uniqueKey, page)
+	owner.expect(t, at(p), data, lake.MissCold)
+	owner.Status()
+	equal(t, "copied", must(second.Adopt(t.Context(), owner.ID(), owner.ExtentsOf(p)[0])), page)
+	w.restart(second, func(c *node.Config) { c.Check = nil }).expect(t, at(p), data, lake.FromCache)
+	equal(t, "stats", w.stats.Load(), 1)
 }
 
 func TestAListingThatLeavesAFileOutEndsItsTrust(t *testing.T) {

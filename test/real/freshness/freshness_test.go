@@ -78,12 +78,15 @@ func staleAnswers(t *testing.T, server *minio.Server) {
 		owner, _ := s.owner(key)
 		s.expect(key, s.get(owner, key), key)
 	}
+	s.put("empty", "")
+	s.expect("an empty file", s.get(s.Nodes[0], "empty"), "")
 	time.Sleep(expiry)
 	s.inject("", refuse(http.StatusForbidden))
 	_, other := s.owner("denied")
 	s.expect("denied", s.get(other, "denied"), "403")
 
 	s.inject("", s.hang(""))
+	s.expect("an empty file", s.get(s.Nodes[0], "empty"), "stale ")
 	owner, other := s.owner("f")
 	s.expect("on a node that has never seen it", s.get(other, "f"), "stale f")
 	s.inject("", refuse(http.StatusServiceUnavailable))
