@@ -1,6 +1,7 @@
 package s3api
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -11,6 +12,9 @@ import (
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
 )
+
+// checksumPatience is how long a cached object waits for the origin to give its checksums.
+const checksumPatience = time.Second
 
 // isS3Object goes by the time, which only S3 gives to the second. That spares a hit a look-up of its mount.
 func isS3Object(info *lake.Info) bool { return info.CoarseTime }
@@ -34,11 +38,17 @@ func (s *Server) learnHeaders(r *request, read lake.Request, known node.File) (n
 		return known, nil
 	}
 	read.Fresh, read.Range, read.Checksums = true, lake.Range{}, false
-	file, err := s.cfg.Node.Open(r.x.Context(), read)
+	ctx := r.x.Context()
+	if known.Info().Headers != "" {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, checksumPatience)
+		defer cancel()
+	}
+	file, err := s.cfg.Node.Open(ctx, read)
 	if err == nil && file.Info().Headers == "" {
 		err = fmt.Errorf("%w: the node has yet to learn the object's metadata", lake.ErrOrigin)
 	}
-	if willDo && errors.Is(err, lake.ErrOrigin) {
+	if willDo && (errors.Is(err, lake.ErrOrigin) || errors.Is(err, context.DeadlineExceeded)) {
 		return known, nil
 	}
 	return file, err

@@ -25,7 +25,7 @@ func TestFreshness(t *testing.T) {
 	server := minio.Start(t)
 	for name, test := range map[string]func(*testing.T, *minio.Server){
 		"warm": warmQuery, "stale": staleAnswers, "listings": listings, "never": never,
-		"abandoned": abandonedCalls, "sick-owner": sickOwner, "waits": waits,
+		"abandoned": abandonedCalls, "sick-owner": sickOwner, "waits": waits, "checksums": checksums,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, server) })
 	}
@@ -109,6 +109,18 @@ func staleAnswers(t *testing.T, server *minio.Server) {
 	s.inject("", nil)
 	s.put("f", "new")
 	cluster.Eventually(t, "the answer is fresh", func() bool { return s.get(owner, "f") == "new" })
+}
+
+// The AWS SDKs ask for checksums by default, and an answer with a range doesn't have them.
+func checksums(t *testing.T, server *minio.Server) {
+	s := newSite(t, server, "immutable_for=1h", "a")
+	s.put(unique, "data")
+	s.expect("a range", s.get(s.Nodes[0], unique, "Range", "bytes=0-1"), "da")
+	s.inject("", s.hang(""))
+	// A HEAD that is waited out is sent again.
+	s.expect("the requests", s.cost(func() {
+		s.expect("with the origin hanging", s.get(s.Nodes[0], unique, "X-Amz-Checksum-Mode", "ENABLED"), "data")
+	}), "[HEAD:1]")
 }
 
 func listings(t *testing.T, server *minio.Server) {
