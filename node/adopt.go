@@ -42,11 +42,11 @@ func (n *Node) adopt(ctx context.Context, from string, x Extent) (int64, error) 
 	}
 	n.filler.SettleVersion(&f.version.Object)
 	r := f.begin(ctx, nil, x.Offset, min(x.Length, x.Version.Length-x.Offset))
-	switch reason, refused := r.admitIf(x.Footer || n.filter.Admit(r.scope, time.Now())); {
-	case refused && reason == lake.MissDiskUnavailable:
+	switch verdict := r.admitIf(x.Footer || n.filter.Admit(r.scope, time.Now())); {
+	case !verdict.keep && verdict.reason == lake.MissDiskUnavailable:
 		return 0, errors.New("the cache is out of service, or bypassed until the node has synced")
-	case refused:
-		return 0, fmt.Errorf("%w: %v", ErrDeclined, reason)
+	case !verdict.keep:
+		return 0, fmt.Errorf("%w: %v", ErrDeclined, verdict.reason)
 	}
 	// The fill begins before any byte is asked for, so that a purge meanwhile drops it. It is backdated,
 	// so that the copy expires with the original.

@@ -14,23 +14,31 @@ import (
 
 // fill serves [pos, end) on this node, and keeps what it has to fetch if it may. It is step 3.
 func (r *read) fill(end int64) error {
-	reason, refused := r.admit()
-	if refused && r.request.Purpose == lake.Upkeep { // which has no use for bytes that aren't kept
-		r.advance(r.missingUntil(end)-r.pos, reason)
+	verdict := r.admit()
+	if !verdict.keep && r.request.Purpose == lake.Upkeep { // which has no use for bytes that aren't kept
+		r.advance(r.missingUntil(end)-r.pos, verdict.reason)
 		return nil
 	}
-	if !refused {
-		reason = asLost
-	}
-	return r.receive(end, reason)
+	return r.receive(end, verdict)
 }
 
-// asLost stands for the reason of a miss that is kept, which is whatever became of each page.
-const asLost = lake.Sources
+// An admission says whether what a read fetches is kept. If it isn't, reason says why.
+type admission struct {
+	keep   bool
+	reason lake.Source
+}
 
-// receive delivers [pos, end) as the filler gets it. Bytes from the origin are a miss for that reason.
-func (r *read) receive(end int64, reason lake.Source) error {
-	file := r.fillFile(reason)
+// missReason returns why the bytes at pos have to be fetched.
+func (r *read) missReason(verdict admission) lake.Source {
+	if verdict.keep {
+		return r.node.losses.Reason(r.pageKey(r.pos))
+	}
+	return verdict.reason
+}
+
+// receive delivers [pos, end) as the filler gets it.
+func (r *read) receive(end int64, verdict admission) error {
+	file := r.fillFile(verdict)
 	wanted := fill.Read{Span: fill.Span{Off: r.pos, End: end}, Durable: r.request.Purpose == lake.Upkeep, Aside: r.aside}
 	if file.Keep && r.isDemand() && end == r.end {
 		wanted.PrefetchTo = r.node.ownedUntil(r.version.Path, end-1, r.Info().Length)
@@ -59,7 +67,7 @@ func (r *read) receive(end int64, reason lake.Source) error {
 			reader.Lost(r.pos)
 			continue
 		}
-		source, served := r.sourceOf(part, reason), true
+		source, served := r.sourceOf(part, verdict), true
 		if part.Fetched && file.Keep && r.isDemand() {
 			if again := r.missed(fill.Span{Off: r.pos, End: part.End}, r.scope); again && source == lake.MissCold {
 				source = lake.MissEvicted // there was no room for it
@@ -91,55 +99,53 @@ func (f *File) missed(s fill.Span, scope lake.Scope) (again bool) {
 	return f.node.store.Missed(f.pageKey(s.Off), pagestore.Account(scope), end-start, s.Off-start, s.Len())
 }
 
-func (r *read) sourceOf(part fill.Part, reason lake.Source) lake.Source {
+func (r *read) sourceOf(part fill.Part, verdict admission) lake.Source {
 	switch {
 	case !part.Fetched:
 		return lake.FromCache
 	case part.FromPeer:
 		return lake.FromPeer
-	case reason == asLost:
-		return r.node.losses.Reason(r.pageKey(r.pos))
 	}
-	return reason
+	return r.missReason(verdict)
 }
 
-// admit decides whether the read's pages are kept, and says why not if they aren't.
-func (r *read) admit() (reason lake.Source, refused bool) {
+// admit decides whether the read's pages are kept.
+func (r *read) admit() admission {
 	if r.noPages {
-		return lake.MissFiltered, true
+		return admission{reason: lake.MissFiltered}
 	}
 	return r.admitIf(r.node.filter.Admit(r.scope, time.Now()))
 }
 
 // admitIf is admit for bytes on which the policy has had its say. It frees any version that they replace.
-func (r *read) admitIf(wanted bool) (reason lake.Source, refused bool) {
+func (r *read) admitIf(wanted bool) admission {
 	n, now := r.node, time.Now()
 	switch {
 	case r.Info().Uncacheable:
-		return lake.MissFiltered, true
+		return admission{reason: lake.MissFiltered}
 	case r.bypass || !n.store.Available() || r.mount.superseded.Load():
-		return lake.MissDiskUnavailable, true
+		return admission{reason: lake.MissDiskUnavailable}
 	case !wanted || now.Before(r.Info().SettlesAt):
-		return lake.MissFiltered, true
+		return admission{reason: lake.MissFiltered}
 	}
 	// A file opened long ago mustn't displace the version that has replaced it.
 	if last, _ := n.versions.Last(r.version.Path, r.mount.era); last != nil && last.Object != r.version.Object && !r.newest {
-		return lake.MissNewVersion, true
+		return admission{reason: lake.MissNewVersion}
 	}
 	if e := n.catalog.Get(r.version.Object.File); e != nil && e.Object != r.version.Object {
 		n.drop(e, lake.MissNewVersion)
 	}
-	return 0, false
+	return admission{keep: true}
 }
 
-// fillFile describes the read's version to the filler. Its bytes are kept if the reason is asLost.
-func (r *read) fillFile(reason lake.Source) fill.File {
+// fillFile describes the read's version to the filler.
+func (r *read) fillFile(verdict admission) fill.File {
 	file := File{node: r.node, mount: r.mount, version: r.version} // without the request, which a fetch outlives
 	always := r.request.Purpose == lake.Upkeep
 	return fill.File{
 		Object: r.version.Object, Length: r.Info().Length, Share: r.mount.share,
-		Source: source{file, r.copyHolders(reason)}, Store: pages{file, r.scope, r.bypass, always},
-		Keep: reason == asLost, Always: always, Streams: r.mount.gate.Streams(),
+		Source: source{file, r.copyHolders(verdict)}, Store: pages{file, r.scope, r.bypass, always},
+		Keep: verdict.keep, Always: always, Streams: r.mount.gate.Streams(),
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 	"github.com/lakecache/lakecache/pagestore"
 )
 
+const longDigestBytes = 1 << 20
+
 // A Footer is what a Parquet or ORC file says of itself.
 type Footer struct {
 	Digest digest.Digest
@@ -47,7 +49,7 @@ func (f *File) HoldFooter(ctx context.Context, times int64) (result Footer, rele
 }
 
 func (r *read) footer(times int64) (Footer, func(), error) {
-	for {
+	for reread := false; ; {
 		if result, release, err := r.readKeptFooter(times); release != nil || err != nil {
 			return result, release, err
 		}
@@ -61,6 +63,11 @@ func (r *read) footer(times int64) (Footer, func(), error) {
 			continue // it joined an adoption or a load behind a read, which didn't go far enough
 		} else if err != nil {
 			return Footer{}, nil, err
+		}
+		// A long digest mustn't wait in memory for its turn, if it can wait on disk.
+		if load.Stored && len(load.Footer.Digest.Bytes()) > longDigestBytes && !reread {
+			reread = true
+			continue
 		}
 		result := Footer{Digest: load.Footer.Digest}
 		if load.Stored {

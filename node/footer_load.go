@@ -49,8 +49,7 @@ func (r *read) newFooterLoad() *footerLoad {
 
 // mayKeepFooter reports whether the version's footer can be kept, which doesn't depend on the policy.
 func (r *read) mayKeepFooter() bool {
-	_, refused := r.admitIf(true)
-	return !refused
+	return r.admitIf(true).keep
 }
 
 // lacksFooter reports whether the version may have a footer that is neither kept nor on its way.

@@ -292,21 +292,18 @@ func (f *File) receiveFirst(stream *origin.Stream) bool {
 	}
 	r := f.begin(context.Background(), nil, asked.Off, asked.Len())
 	r.newest = true
-	reason, refused := r.admit()
-	if !refused {
-		reason = asLost
-	}
+	verdict := r.admit()
 	span := fill.Span{Off: stream.Off, End: stream.End}
 	if rounded := f.node.filler.Round(asked, f.Info().Length); f.Info().Length > f.node.smallBytes() && !r.seeksFooter() {
 		span.End = min(span.End, rounded.End) // it isn't the small file that it was taken for
 	}
-	if cut := -span.Off & (f.node.ChunkBytes() - 1); !refused && span.Off+cut <= asked.Off {
+	if cut := -span.Off & (f.node.ChunkBytes() - 1); verdict.keep && span.Off+cut <= asked.Off {
 		if _, err := io.CopyN(io.Discard, stream.Body, cut); err != nil {
 			return false
 		}
 		span.Off += cut
 	}
-	return f.node.filler.Receive(r.fillFile(reason), asked, span, stream.Body)
+	return f.node.filler.Receive(r.fillFile(verdict), asked, span, stream.Body)
 }
 
 // Check answers another node. If the origin fails, and this node has lately had cause to doubt the file,

@@ -34,7 +34,7 @@ func (r *read) readThroughOwner(end int64) error {
 			r.request.Watcher.Waiting()
 		}
 	}
-	return r.receive(r.missingUntil(end), reason)
+	return r.receive(r.missingUntil(end), admission{reason: reason})
 }
 
 // forward reads [pos, end) through one node. It tells that node's failure, which the read can go

@@ -38,14 +38,12 @@ func (s source) Fetch(ctx context.Context, x *fill.Fetch) error {
 	return s.mount.gate.Fetch(ctx, s.version.Path.Key(), s.Info().Version, x)
 }
 
-// copyHolders returns the nodes to ask for a copy of the bytes at pos, which are missed for that reason.
-func (r *read) copyHolders(reason lake.Source) []string {
-	if reason == asLost {
-		reason = r.node.losses.Reason(r.pageKey(r.pos))
-	} else if r.bypass || reason != lake.MissDiskUnavailable && !r.aside {
+// copyHolders returns the nodes to ask for a copy of the bytes at pos.
+func (r *read) copyHolders(verdict admission) []string {
+	if !verdict.keep && (r.bypass || verdict.reason != lake.MissDiskUnavailable && !r.aside) {
 		return nil // what isn't kept here isn't kept elsewhere, but for footers
 	}
-	switch reason {
+	switch r.missReason(verdict) {
 	case lake.MissExpired: // or two nodes could keep a file alive between them for ever
 		return nil
 	case lake.MissDamaged, lake.MissDiskUnavailable: // which is what replicas are for, however new

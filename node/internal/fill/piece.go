@@ -31,6 +31,15 @@ type version struct {
 	pattern pattern
 }
 
+// A piece goes through these states, and [version.tidy] moves it on from the last two:
+//
+//	queued    listed, with no buffer; its fetch waits for memory
+//	arriving  listed; readers take the bytes before arrived
+//	whole     listed; it waits for the disk
+//	written   its buffer stays only while it is pinned, or is wanted and has spare memory;
+//	          it stays listed only while it is held or unread
+//
+// It is wanted while it has claims, holds or unread slots. A piece that fails is unlisted at once.
 type piece struct {
 	Span
 	fetch *Fetch
