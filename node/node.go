@@ -157,7 +157,7 @@ func (n *Node) Close() error {
 	n.workMu.Lock()
 	n.end()
 	n.workMu.Unlock()
-	n.filler.ForgetAll()
+	n.filler.ForgetIf(anyObject)
 	n.working.Wait()
 	if err := errors.Join(n.db.Close(), n.store.Close()); err != nil {
 		return fmt.Errorf("close the cache: %w", err)

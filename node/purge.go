@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node/internal/catalog"
+	"github.com/lakecache/lakecache/pagestore"
 )
 
 // PurgeURI drops the pages and footers of every file that is both within an origin URI and within a
@@ -38,7 +39,8 @@ func (n *Node) PurgeAll(purges []Purge) (files []int) {
 		}
 		index[purge.URI][purge.Scope] = i
 	}
-	n.filler.ForgetAll() // bytes that are only in memory have no record to be found by
+	// Bytes that are only in memory have no record to be found by.
+	n.filler.ForgetIf(func(o pagestore.Object) bool { return n.catalog.Find(o) == nil })
 	n.footers.Forget()
 	n.purges.Add(1)
 
@@ -112,7 +114,13 @@ func (n *Node) linkTargets(e *catalog.Entry) iter.Seq[string] {
 
 // SetBypass makes reads neither use nor keep pages while it is on, for as long as the node can't
 // tell whether they have been purged.
-func (n *Node) SetBypass(on bool) { n.bypass.Store(on) }
+func (n *Node) SetBypass(on bool) {
+	if was := n.bypass.Swap(on); on && !was {
+		n.filler.ForgetIf(anyObject)
+	}
+}
+
+func anyObject(pagestore.Object) bool { return true }
 
 // Bypassing reports what [Node.SetBypass] last set.
 func (n *Node) Bypassing() bool { return n.bypass.Load() }

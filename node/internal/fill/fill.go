@@ -202,13 +202,15 @@ func (f *Filler) Forget(object pagestore.Object) {
 	}
 }
 
-// ForgetAll is [Filler.Forget] for every version.
-func (f *Filler) ForgetAll() {
+// ForgetIf is [Filler.Forget] for every version that matches.
+func (f *Filler) ForgetIf(matches func(pagestore.Object) bool) {
 	for i := range f.shards {
 		s := &f.shards[i]
 		s.mu.Lock()
-		for _, v := range s.versions {
-			s.forget(v)
+		for object, v := range s.versions {
+			if matches(object) {
+				s.forget(v)
+			}
 		}
 		s.mu.Unlock()
 	}
