@@ -14,12 +14,13 @@ import (
 	"github.com/lakecache/lakecache/test/hdfs"
 )
 
-// A lake is a site with two machines, that also mounts the folder "warehouse" of an HDFS.
+// A lake is a site with two machines, that also mounts the folder "warehouse" of an HDFS, and a local one.
 type lake struct {
 	*site
 	hdfs      *hdfs.Cluster
 	warehouse hdfs.Folder
 	origins   []origin
+	local     string
 }
 
 type origin struct {
@@ -28,7 +29,7 @@ type origin struct {
 }
 
 func newLake(t *testing.T) *lake {
-	l := &lake{site: newSite(t)}
+	l := &lake{site: newSite(t), local: t.TempDir()}
 	var err error
 	l.hdfs, err = hdfs.Start(hdfs.Options{BlockBytes: 128 << 20, Settings: map[string]string{
 		"hadoop.proxyuser.root.hosts": "*", "hadoop.proxyuser.root.users": "*",
@@ -42,7 +43,7 @@ func newLake(t *testing.T) *lake {
 	check(t, l.warehouse.Mkdir(""))
 
 	l.origins = []origin{{"s3", "s3://lake", l.bucket.Put}, {"hdfs", l.hdfs.URI + "/warehouse", l.warehouse.Put}}
-	l.NodeFlags = append(l.NodeFlags, "--mount", "warehouse="+l.origins[1].uri)
+	l.NodeFlags = append(l.NodeFlags, "--mount", "warehouse="+l.origins[1].uri, "--mount", "local="+l.local)
 	l.start(2)
 	return l
 }

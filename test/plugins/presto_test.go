@@ -4,6 +4,7 @@ package plugins
 
 import (
 	"testing"
+	"time"
 
 	"github.com/lakecache/lakecache/test/engines/trino"
 )
@@ -26,6 +27,7 @@ func TestPresto(t *testing.T) {
 	t.Run("buckets", func(t *testing.T) { e.checkBuckets(t, "managed", parquet) })
 	t.Run("iceberg", func(t *testing.T) {
 		e.server.Query(t, "CREATE TABLE cached_iceberg.sales.parts WITH (partitioning = ARRAY['p_mfgr']) AS SELECT p_partkey, p_name, p_mfgr FROM tpch.tiny.part")
+		time.Sleep(1100 * time.Millisecond) // a node doesn't keep a local file in its first second
 		const query = "SELECT p_mfgr, checksum(p_partkey), checksum(p_name) FROM $.sales.parts GROUP BY 1"
 		e.same(t, "iceberg", query)
 		id := e.server.Query(t, "SELECT checksum(p_name) FROM cached_iceberg.sales.parts").ID
@@ -35,7 +37,7 @@ func TestPresto(t *testing.T) {
 		}
 	})
 	t.Run("text", func(t *testing.T) {
-		e.server.Query(t, "CREATE TABLE cached_managed.sales.in_text WITH (format = 'TEXTFILE') AS TABLE tpch.tiny.nation")
+		e.server.Query(t, "CREATE TABLE cached_managed.sales.in_text WITH (format = 'TEXTFILE') AS SELECT n_nationkey FROM tpch.tiny.nation")
 		sameRows(t, "text", e.server.Query(t, "SELECT sum(n_nationkey) FROM cached_managed.sales.in_text").Rows, [][]any{{300}})
 	})
 	t.Run("overwrite", func(t *testing.T) {
@@ -50,7 +52,8 @@ func TestPresto(t *testing.T) {
 	t.Run("faults", func(t *testing.T) { e.checkFaults(t, 15, smallTables, small) })
 }
 
-// startPresto puts the metastore of "managed" and "iceberg" in HDFS, since Presto keeps their tables in it.
+// startPresto puts the metastore of "managed" and "iceberg" in the local mount, since Presto keeps their
+// tables in it.
 func startPresto(t *testing.T) *prestoEngine {
 	e := &prestoEngine{engine{lake: newLake(t)}}
 	for machine := range 2 {
@@ -61,7 +64,7 @@ func startPresto(t *testing.T) *prestoEngine {
 			if name == "as_user" {
 				c.Properties = "hive.hdfs.impersonation.enabled=true\n"
 			} else if name != "cached_hive" {
-				c.Properties = "hive.metastore.catalog.dir=" + e.origins[1].uri + "/presto\n"
+				c.Properties = "hive.metastore.catalog.dir=file://" + e.local + "\n"
 			}
 			catalogs[name] = c
 		}

@@ -127,7 +127,7 @@ func (s *spark) testShell(t *testing.T) {
 		cluster.Tool(t, "trino", "opt/trino-server/plugin/hive/hdfs") + "/*", cluster.Tool(t, "trino", "opt/trino-server/lib") + "/*",
 	}, ":")
 	cat := func(user string, files ...string) ([]byte, error) {
-		args := []string{"-XX:TieredStopAtLevel=1", "-cp", classPath, "org.apache.hadoop.fs.FsShell", "-cat"}
+		args := []string{"-XX:TieredStopAtLevel=1", "-Djdk.attach.allowAttachSelf=true", "-cp", classPath, "org.apache.hadoop.fs.FsShell", "-cat"}
 		cmd := exec.CommandContext(t.Context(), "java", append(args, files...)...)
 		cmd.Env = []string{"HADOOP_USER_NAME=" + user, "AWS_EC2_METADATA_DISABLED=true"}
 		var stderr bytes.Buffer

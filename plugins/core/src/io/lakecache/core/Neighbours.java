@@ -29,6 +29,7 @@ import static java.util.stream.Collectors.toSet;
 final class Neighbours
 {
     private static final long SURVEY_PERIOD_NANOS = SECONDS.toNanos(5);
+    private static final int MAX_ABSENT_NODES = 1_000;
 
     private final Cluster cluster;
     private final Executor executor = Threads.pool("lakecache-survey", 16);
@@ -95,7 +96,9 @@ final class Neighbours
         surveyedNodes = ids;
         surveyedWorkers = new HashSet<>(workers);
         surveyedNanos = System.nanoTime();
-        workersByNode.keySet().retainAll(ids);
+        if (workersByNode.size() > ids.size() + MAX_ABSENT_NODES) {
+            workersByNode.keySet().retainAll(ids);
+        }
         survey = allOf(nodes.stream().map(node -> runAsync(() -> ask(node), executor)).toArray(CompletableFuture<?>[]::new));
         try {
             survey.get(changed ? 1 : 0, SECONDS);
@@ -110,6 +113,15 @@ final class Neighbours
 
     private void ask(Node node)
     {
-        cluster.ask(node).ifPresent(answer -> workersByNode.put(node.id, answer.get("workers").elements().stream().map(Json::text).collect(toList())));
+        cluster.ask(node).ifPresent(answer -> {
+            List<String> workers = answer.get("workers").elements().stream().map(Json::text).collect(toList());
+            if (workers.isEmpty()) {
+                // It may have just restarted, so its workers stay its own unless another node has them.
+                Set<String> elsewhere = new HashSet<>();
+                workersByNode.forEach((id, theirs) -> elsewhere.addAll(id.equals(node.id) ? emptyList() : theirs));
+                workers = workersByNode.getOrDefault(node.id, emptyList()).stream().filter(worker -> !elsewhere.contains(worker)).collect(toList());
+            }
+            workersByNode.put(node.id, workers);
+        });
     }
 }

@@ -106,6 +106,17 @@ final class TestPlacer
     }
 
     @Test
+    void nodeThatRestartsKeepsItsWorker()
+            throws InterruptedException
+    {
+        startWithPods("60s");
+        place(files(1));
+        nodes.get(1).workers.clear();
+        workers.remove("pod0:1"); // so that the nodes are asked again
+        assertEquals(List.of("s3://bucket/0 pod1:1 true"), place(files(1)));
+    }
+
+    @Test
     void workersThatHaveNotCheckedInAreMatchedByHost()
     {
         start("60s");

@@ -41,18 +41,23 @@ final class Locations
     }
 
     /**
-     * Remembers that these were listed together. It calls no one, since most listings are not for a scheduler.
+     * Remembers that these were listed together. Most listings are not for a scheduler, so the router is called now
+     * only if the statuses come with blocks, for which no one would ask again.
      */
     FileStatus[] noteListing(FileStatus[] files)
     {
-        if (files.length > 1) {
-            Listing listing = new Listing(Arrays.asList(files));
-            for (FileStatus file : files) {
-                listings.remove(file); // or an earlier listing's status would stay the key
-                listings.put(file, listing);
+        Listing listing = new Listing(Arrays.asList(files));
+        FileStatus[] result = Arrays.copyOf(files, files.length, FileStatus[].class);
+        for (int i = 0; i < files.length; i++) {
+            if (files[i] instanceof LocatedFileStatus) {
+                result[i] = listing.place((LocatedFileStatus) files[i]);
+            }
+            else {
+                listings.remove(files[i]); // or an earlier listing's status would stay the key
+                listings.put(files[i], listing);
             }
         }
-        return files;
+        return result;
     }
 
     Optional<BlockLocation[]> of(FileStatus file, long start, long length)
@@ -94,7 +99,7 @@ final class Locations
         }
         Listing listing = new Listing(files);
         for (LocatedFileStatus file : files) {
-            placed.add(listing.blocks(file, 0, file.getLen()).map(blocks -> new LocatedFileStatus(file, blocks)).orElse(file));
+            placed.add(listing.place(file));
         }
     }
 
@@ -107,6 +112,11 @@ final class Locations
         Listing(Collection<? extends FileStatus> files)
         {
             files.stream().filter(FileStatus::isFile).forEach(file -> lengths.put(file.getPath().toString(), file.getLen()));
+        }
+
+        LocatedFileStatus place(LocatedFileStatus file)
+        {
+            return blocks(file, 0, file.getLen()).map(blocks -> new LocatedFileStatus(file, blocks)).orElse(file);
         }
 
         Optional<BlockLocation[]> blocks(FileStatus file, long start, long length)
