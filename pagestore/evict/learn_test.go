@@ -91,19 +91,52 @@ func TestAPassIsOneUse(t *testing.T) {
 	}
 }
 
+// addAhead adds the pages [from, to) as warming does.
+func (s *sim) addAhead(account string, from, to int) {
+	for number := from; number < to; number++ {
+		it := item{account, number}
+		s.entries[it] = &Entry[item]{Value: it}
+		s.AddAhead(s.entries[it], uint64(number), account, pageBytes, 0)
+	}
+}
+
 func TestWhatComesAheadOfItsReaderIsSpared(t *testing.T) {
 	s := newSim(100*pageBytes, nil)
 	for range 5 {
 		s.scan("db/s/t", 0, 300, pageBytes)
 	}
-	for number := 1000; number < 1080; number++ {
-		it := item{"db/s/t", number}
-		s.entries[it] = &Entry[item]{Value: it}
-		s.AddAhead(s.entries[it], uint64(number), it.account, pageBytes, 0)
-	}
+	s.addAhead("db/s/t", 1000, 1080)
 	before := s.model.now()
 	if hits := s.scan("db/s/t", 1000, 1080, pageBytes); hits != 80 || s.model.now() != before {
 		t.Errorf("%d of 80 pages waited for their reader, whose reads made %d more uses", hits, s.model.now()-before)
+	}
+}
+
+func TestWarmingMoreThanFitsLeavesWhatIsBeingRead(t *testing.T) {
+	const pages, hot, rounds = 500, 150, 10
+	s := newSim(pages*pageBytes, nil)
+	for range 5 {
+		s.scan("db/s/hot", 0, hot, pageBytes)
+	}
+	hits := 0
+	for i := range rounds * hot {
+		s.addAhead("db/s/warmed", 1000+i, 1001+i)
+		hits += s.scan("db/s/hot", i%hot, i%hot+1, pageBytes)
+	}
+	if hits < rounds*hot*95/100 {
+		t.Errorf("the hot table had %d hits of %d", hits, rounds*hot)
+	}
+}
+
+func TestACacheFullOfUnreadPagesAdmitsAHotTable(t *testing.T) {
+	s := newSim(500*pageBytes, nil)
+	s.addAhead("db/s/warmed", 1000, 1500)
+	var hits []int
+	for range 5 {
+		hits = append(hits, s.scan("db/s/hot", 0, 50, pageBytes))
+	}
+	if hits[4] != 50 {
+		t.Errorf("the passes over 50 pages have %v hits", hits)
 	}
 }
 

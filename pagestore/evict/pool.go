@@ -102,14 +102,23 @@ func (r rank) withPromise(promise float32) rank {
 func (c *Cache[V]) rank(h history, now uint64) rank {
 	age := h.age(now)
 	promise := c.model.classOf(h).promiseAt(binOf(age))
-	if h&awaited != 0 && age < graceTurns*uint64(c.Len()) {
-		promise = 1 // more than any class's
+	if h&awaited != 0 {
+		promise = max(promise, grace(age, uint64(c.Len())))
 	}
 	return rank(math.MaxUint32 - min(age, math.MaxUint32)).withPromise(promise)
 }
 
-// graceTurns times as many uses as there are entries may pass while an entry waits for its reader.
-const graceTurns = 2
+// grace returns the promise of an entry that waits for its reader. A turn is as many uses as there
+// are entries, which is how long it takes to warm a whole cache.
+func grace(age, turn uint64) float32 {
+	switch {
+	case age < turn:
+		return 1 // more than any class's
+	case age < 2*turn:
+		return 1 / float32(age) // it gives way to what is read more often than it has waited
+	}
+	return 0
+}
 
 // coldest returns the entry of p to evict next, or nil if it has none but spared.
 func (c *Cache[V]) coldest(p *pool[V], spared *Entry[V]) (*Entry[V], rank) {
