@@ -174,13 +174,13 @@ final class Cluster
         });
     }
 
-    // An exception would end the repeats.
+    // Either would end the repeats. The second comes of asking an engine of another version for its address.
     private void runSafely(Runnable task)
     {
         try {
             task.run();
         }
-        catch (RuntimeException e) {
+        catch (RuntimeException | LinkageError e) {
             if (!background.isShutdown()) {
                 log.log(Level.WARNING, "Cannot refresh the view of the lakecache cluster", e);
             }

@@ -111,9 +111,10 @@ final class Neighbours
         }
     }
 
+    // An address may lead to another node, as a loopback one does from another machine.
     private void ask(Node node)
     {
-        cluster.ask(node).ifPresent(answer -> {
+        cluster.ask(node).filter(answer -> answer.get("id").text().equals(node.id)).ifPresent(answer -> {
             List<String> workers = answer.get("workers").elements().stream().map(Json::text).collect(toList());
             if (workers.isEmpty()) {
                 // It may have just restarted, so its workers stay its own unless another node has them.

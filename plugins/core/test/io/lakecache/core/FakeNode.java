@@ -33,6 +33,7 @@ final class FakeNode
     final Set<String> workers = ConcurrentHashMap.newKeySet();
     private final ConcurrentLinkedQueue<Map<String, String>> reads = new ConcurrentLinkedQueue<>();
 
+    volatile String answersAs;
     volatile byte[] content;
     volatile String etag = "\"v1\"";
     volatile long modifiedMillis = 1_700_000_000_250L;
@@ -42,6 +43,7 @@ final class FakeNode
     FakeNode(String id, byte[] content)
     {
         this.id = id;
+        this.answersAs = id;
         this.content = content;
     }
 
@@ -60,7 +62,7 @@ final class FakeNode
                 workers.add(URLDecoder.decode(target.split("=", 2)[1], UTF_8));
             }
             String present = workers.stream().map(Json::quote).collect(joining(","));
-            sendText(out, 200, "{\"id\":\"" + id + "\",\"workers\":[" + present + "],\"mounts\":" + MOUNTS + "}");
+            sendText(out, 200, "{\"id\":\"" + answersAs + "\",\"workers\":[" + present + "],\"mounts\":" + MOUNTS + "}");
             return;
         }
         reads.add(request);

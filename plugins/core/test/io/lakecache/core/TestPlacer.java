@@ -4,6 +4,7 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 
 import java.io.IOException;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashSet;
@@ -18,6 +19,7 @@ import static io.lakecache.core.FakeServer.await;
 import static java.util.stream.Collectors.counting;
 import static java.util.stream.Collectors.groupingBy;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTimeoutPreemptively;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 /**
@@ -122,6 +124,26 @@ final class TestPlacer
         start("60s");
         workers.addAll(Set.of("machine-n2:8080", "elsewhere:8080"));
         assertEquals(List.of("s3://bucket/0 machine-n2:8080 true"), place(files(1)));
+    }
+
+    @Test
+    void addressThatLeadsToAnotherNodeTellsNothing()
+            throws InterruptedException
+    {
+        nodes.get(0).answersAs = "stranger";
+        startWithPods("60s");
+        assertEquals(List.of("s3://bucket/0 pod1:1 true"), place(files(1)));
+    }
+
+    @Test
+    void engineThatCannotGiveItsAddressHoldsNothingUp()
+    {
+        Map<String, String> settings = Map.of(
+                "lakecache.node", "http://" + nodes.get(0).address(), "lakecache.router", "http://" + router.address(), "lakecache.timeout", "60m");
+        cache = Cache.start(new Settings(settings), () -> {
+            throw new NoSuchMethodError("blockManagerId");
+        });
+        assertTrue(assertTimeoutPreemptively(Duration.ofMinutes(1), () -> cache.isMounted("s3://bucket/0")));
     }
 
     @Test
