@@ -29,6 +29,17 @@ public final class Members
     }
 
     /**
+     * Checks for a getter that the plug-in calls directly, and so needs with this very type.
+     */
+    public static void requireGetter(Class<?> owner, String name, Class<?> valueType)
+            throws NoSuchMethodException
+    {
+        if (owner.getMethod(name).getReturnType() != valueType) {
+            throw new NoSuchMethodException(owner.getName() + "." + name + "() doesn't return " + valueType.getName());
+        }
+    }
+
+    /**
      * Follows private fields from one object to the next.
      */
     public static Object follow(Object start, String... fields)

@@ -51,6 +51,9 @@ final class TestReflection
 
         Exception e = assertThrows(NoSuchMethodException.class, () -> Members.accessor(Stock.class, "start", Long.class));
         assertTrue(e.getMessage().endsWith("Stock has neither start() nor getStart()"), e.getMessage());
+        Members.requireGetter(Stock.class, "getPath", String.class);
+        e = assertThrows(NoSuchMethodException.class, () -> Members.requireGetter(Stock.class, "getPath", long.class));
+        assertTrue(e.getMessage().endsWith("Stock.getPath() doesn't return long"), e.getMessage());
         e = assertThrows(NoSuchFieldException.class, () -> Members.follow(stock, "injector"));
         assertTrue(e.getMessage().endsWith("Stock has no field injector"), e.getMessage());
         e = assertThrows(NoSuchFieldException.class, () -> Members.replace(stock, "delegate", String.class, old -> old));

@@ -87,6 +87,8 @@ final class CachingConnectorFactory
     private Connector wrap(Connector connector, Settings settings, NodeManager nodes)
             throws ReflectiveOperationException
     {
+        tableFormat.checkFit();
+        SplitFiles.checkFit();
         String worker = addressOf(nodes.getCurrentNode());
         // This is where Presto's own caches come between a reader and its file system.
         Object configuration = Members.follow(connector.getPageSourceProvider(), "delegate", "hdfsEnvironment", "hdfsConfiguration");

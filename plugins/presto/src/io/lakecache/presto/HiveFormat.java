@@ -7,9 +7,23 @@ import com.facebook.presto.spi.ConnectorTableLayoutHandle;
 import com.facebook.presto.spi.SchemaTableName;
 import io.lakecache.core.Section;
 
+import static io.lakecache.core.Members.requireGetter;
+
 final class HiveFormat
         implements TableFormat
 {
+    @Override
+    public void checkFit()
+            throws NoSuchMethodException
+    {
+        requireGetter(HiveSplit.class, "getFileSplit", HiveFileSplit.class);
+        requireGetter(HiveSplit.class, "getDatabase", String.class);
+        requireGetter(HiveSplit.class, "getTable", String.class);
+        requireGetter(HiveSplit.class, "getPartitionName", String.class);
+        requireGetter(HiveFileSplit.class, "getPath", String.class);
+        requireGetter(HiveFileSplit.class, "getStart", long.class);
+    }
+
     @Override
     public Section section(ConnectorSplit split)
     {

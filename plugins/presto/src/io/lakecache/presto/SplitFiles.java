@@ -18,7 +18,9 @@ import org.apache.hadoop.fs.Path;
 
 import java.io.IOException;
 import java.net.URI;
+import java.util.OptionalLong;
 
+import static io.lakecache.core.Members.requireGetter;
 import static java.util.Objects.requireNonNull;
 
 /**
@@ -36,6 +38,17 @@ final class SplitFiles
     {
         this.cache = requireNonNull(cache, "cache is null");
         this.context = requireNonNull(context, "context is null");
+    }
+
+    // An override that no longer overrides would cache nothing, in silence.
+    static void checkFit()
+            throws NoSuchMethodException
+    {
+        CacheFactory.class.getMethod(
+                "createCachingFileSystem", Configuration.class, URI.class, ExtendedFileSystem.class, CacheManager.class, boolean.class, CacheType.class, boolean.class);
+        ExtendedFileSystem.class.getMethod("openFile", Path.class, HiveFileContext.class);
+        requireGetter(HiveFileContext.class, "getFileSize", OptionalLong.class);
+        requireGetter(HiveFileContext.class, "getModificationTime", long.class);
     }
 
     static CacheFactory install(CacheFactory stock)

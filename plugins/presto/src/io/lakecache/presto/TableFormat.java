@@ -10,6 +10,12 @@ import io.lakecache.core.Section;
  */
 interface TableFormat
 {
+    /**
+     * Looks up the methods that the others call, which the JVM would do only in the middle of a query.
+     */
+    void checkFit()
+            throws NoSuchMethodException;
+
     Section section(ConnectorSplit split);
 
     SchemaTableName table(ConnectorSplit split, ConnectorTableLayoutHandle layout);
