@@ -8,6 +8,7 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 tools=${LAKECACHE_TOOLS:-$HOME/.cache/lakecache}
+spark=("$tools"/spark/lib/python3*/site-packages/pyspark/jars)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 # These JVMs live for seconds.
@@ -51,16 +52,16 @@ for step; do
       "$home"/plugin/iceberg/{presto,hadoop,guava}-*.jar)" presto/src hadoop/src/io/lakecache/hadoop/{CachingInputStream,StockFile}.java
     ;;
   hadoop)
-    package hadoop 8 "$(class_path "$tools"/spark/lib/python3*/site-packages/pyspark/jars/{hadoop-client,spark-core,spark-common-utils,scala-library}*.jar)" hadoop/src
+    package hadoop 8 "$(class_path "${spark[0]}"/{hadoop-client,spark-core,spark-common-utils,scala-library}*.jar)" hadoop/src
     ;;
   test)
     junit=$(class_path /usr/share/java/{junit-jupiter-{api,engine},junit-platform-{commons,console,engine,launcher,reporting}}.jar \
       /usr/share/java/{apiguardian-api,opentest4j,opentest4j-reporting-{events,schema},picocli}.jar)
-    compile "$work/test" 17 "$junit" core/src core/test
-    java "${quick[@]}" -cp "$work/test:$junit" org.junit.platform.console.ConsoleLauncher \
+    compile "$work/test" 17 "$junit:${spark[0]}/*" {core,hadoop}/{src,test}
+    java "${quick[@]}" -cp "$work/test:$junit:${spark[0]}/*" org.junit.platform.console.ConsoleLauncher \
       --scan-classpath "$work/test" --fail-if-no-tests --disable-banner --disable-ansi-colors --details summary
     ;;
-  lint) checkstyle -c checkstyle.xml ./*/src core/test ;;
+  lint) checkstyle -c checkstyle.xml ./*/src ./*/test ;;
   *)
     echo "build.sh: unknown step $step" >&2
     exit 2

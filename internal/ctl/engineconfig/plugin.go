@@ -61,7 +61,14 @@ func (p *Plugin) sparkDefaults() string {
 	for _, scheme := range slices.Compact(schemes) {
 		text += "spark.hadoop.fs." + scheme + ".impl io.lakecache.hadoop.CachingFileSystem\n"
 	}
-	return text + p.lines("spark.hadoop.", " ") + "spark.sql.files.maxPartitionBytes 64m\n"
+	text += p.lines("spark.hadoop.", " ") + "spark.sql.files.maxPartitionBytes 64m\n"
+	if slices.Contains(schemes, "s3a") { // whose own factory refuses a wrapped file system
+		text += "spark.hadoop.mapreduce.outputcommitter.factory.scheme.s3a org.apache.hadoop.mapreduce.lib.output.FileOutputCommitterFactory\n"
+	}
+	if slices.Contains(schemes, "hdfs") {
+		text += "# To write Hive's own tables, set fs.hdfs.impl to io.lakecache.hadoop.CachingDistributedFileSystem instead.\n"
+	}
+	return text
 }
 
 func (p *Plugin) lines(prefix, separator string) string {

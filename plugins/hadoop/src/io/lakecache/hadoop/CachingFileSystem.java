@@ -1,6 +1,5 @@
 package io.lakecache.hadoop;
 
-import io.lakecache.core.Version;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.BlockLocation;
 import org.apache.hadoop.fs.FSDataInputStream;
@@ -33,20 +32,19 @@ public final class CachingFileSystem
 {
     private final Jobs jobs = Jobs.detect();
 
-    private SharedCache shared;
-    private Locations locations;
+    private CachedReads reads;
 
     @Override
     public void initialize(URI uri, Configuration conf)
             throws IOException
     {
+        checkCommitter(uri, conf);
         // FilterFileSystem would take a file system that has a configuration for an initialized one.
         fs = ReflectionUtils.newInstance(stockClass(uri.getScheme(), conf), conf);
         fs.initialize(uri, conf);
         super.initialize(uri, conf);
         statistics = sharedStatistics(uri.getScheme());
-        shared = SharedCache.acquire(conf, jobs);
-        locations = new Locations(shared.cache());
+        reads = new CachedReads(fs, conf, statistics, jobs);
     }
 
     @Override
@@ -65,7 +63,7 @@ public final class CachingFileSystem
     public FSDataInputStream open(Path path, int bufferSize)
             throws IOException
     {
-        return open(path, Optional.empty(), () -> fs.open(path, bufferSize));
+        return reads.open(path, Optional.empty(), () -> fs.open(path, bufferSize));
     }
 
     @Override
@@ -81,10 +79,10 @@ public final class CachingFileSystem
     {
         StockFile.Opener stock = () -> awaitFuture(super.openFileWithOptions(path, parameters));
         // A mandatory option may change what the bytes are, as S3 Select does.
-        if (!parameters.getMandatoryKeys().isEmpty() || !isMounted(path)) {
+        if (!parameters.getMandatoryKeys().isEmpty() || !reads.isMounted(path)) {
             return super.openFileWithOptions(path, parameters);
         }
-        return LambdaUtils.eval(new CompletableFuture<>(), () -> open(path, Optional.ofNullable(parameters.getStatus()), stock));
+        return LambdaUtils.eval(new CompletableFuture<>(), () -> reads.open(path, Optional.ofNullable(parameters.getStatus()), stock));
     }
 
     @Override
@@ -100,14 +98,14 @@ public final class CachingFileSystem
             throws IOException
     {
         jobs.planning();
-        return locations.noteListing(fs.listStatus(path));
+        return reads.locations().noteListing(fs.listStatus(path));
     }
 
     @Override
     public BlockLocation[] getFileBlockLocations(FileStatus file, long start, long length)
             throws IOException
     {
-        Optional<BlockLocation[]> placed = file == null || start < 0 || length < 0 ? Optional.empty() : locations.of(file, start, length);
+        Optional<BlockLocation[]> placed = reads.locations().of(file, start, length);
         return placed.isPresent() ? placed.get() : fs.getFileBlockLocations(file, start, length);
     }
 
@@ -116,7 +114,7 @@ public final class CachingFileSystem
             throws IOException
     {
         jobs.planning();
-        return locations.place(fs.listLocatedStatus(path));
+        return reads.locations().place(fs.listLocatedStatus(path));
     }
 
     @Override
@@ -124,7 +122,7 @@ public final class CachingFileSystem
             throws IOException
     {
         jobs.planning();
-        return locations.place(super.listLocatedStatus(path, filter));
+        return reads.locations().place(super.listLocatedStatus(path, filter));
     }
 
     // An object store lists a whole tree at once, which the default, folder by folder, would lose.
@@ -133,7 +131,7 @@ public final class CachingFileSystem
             throws IOException
     {
         jobs.planning();
-        return locations.place(fs.listFiles(path, recursive));
+        return reads.locations().place(fs.listFiles(path, recursive));
     }
 
     @Override
@@ -146,33 +144,20 @@ public final class CachingFileSystem
             }
         }
         finally {
-            if (shared != null) {
-                shared.close();
+            if (reads != null) {
+                reads.close();
             }
         }
     }
 
-    private FSDataInputStream open(Path path, Optional<FileStatus> known, StockFile.Opener opener)
+    // These take only S3A's own class, and a job must not get the renaming one instead in silence.
+    private static void checkCommitter(URI uri, Configuration conf)
             throws IOException
     {
-        if (!isMounted(path)) {
-            return opener.open();
+        String committer = conf.getTrimmed("fs.s3a.committer.name", "");
+        if (uri.getScheme().equals("s3a") && !committer.isEmpty() && !committer.equals("file")) {
+            throw new IOException("S3A's " + committer + " committer can't write through lakecache: unset fs.s3a.committer.name, or fs.s3a.impl");
         }
-        FileStatus status = known.isPresent() ? known.get() : fs.getFileStatus(path);
-        if (!status.isFile()) {
-            return opener.open();
-        }
-        return CachingInputStream.open(
-                shared.cache(),
-                new StockFile(fs, makeQualified(path), opener),
-                Version.of(status.getLen(), status.getModificationTime()),
-                jobs.readContext(),
-                statistics::incrementBytesRead);
-    }
-
-    private boolean isMounted(Path path)
-    {
-        return shared.cache().isMounted(makeQualified(path).toString());
     }
 
     // Hadoop keeps statistics by class, and under the first scheme that asks. Tools look them up by scheme.

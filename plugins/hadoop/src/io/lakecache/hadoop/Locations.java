@@ -62,6 +62,9 @@ final class Locations
 
     Optional<BlockLocation[]> of(FileStatus file, long start, long length)
     {
+        if (file == null || start < 0 || length < 0) {
+            return Optional.empty(); // for the stock file system to judge
+        }
         Listing listing = listings.remove(file);
         return (listing == null ? new Listing(singleton(file)) : listing).blocks(file, start, length);
     }
