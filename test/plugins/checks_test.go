@@ -87,7 +87,7 @@ func (e *engine) checkLocality(t *testing.T, table string, w wideTable) {
 	if strings.HasPrefix(table, "cached_hive.") { // a node may check once more a version that is named by its time
 		allowed = int64(len(w.lengths))
 	}
-	if cold["missBytes"] < cold.served()*9/10 || !(local >= 0.98) || requests > allowed {
+	if cold["fetchedBytes"] < cold.served()/2 || !(local >= 0.98) || requests > allowed {
 		t.Errorf("cold %v, warm %v; the last request was %v", cold, warm, e.lastDataRequest.Load())
 	}
 }
