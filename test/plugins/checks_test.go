@@ -210,7 +210,7 @@ func (e *engine) checkTPCH(t *testing.T, catalog string, with func(table string)
 	defer jar.Close()
 	var names []string
 	for _, table := range tables {
-		names = append(names, table+" AS (TABLE $.sales."+table+")")
+		names = append(names, table+" AS (SELECT * FROM $.sales."+table+")")
 	}
 	view := regexp.MustCompile(`(?s)CREATE OR REPLACE VIEW (\w+) AS(.*?);`)
 	for i := 1; i <= 22; i++ {
