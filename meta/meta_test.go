@@ -323,7 +323,7 @@ func TestNoCheckOutlivesALostNote(t *testing.T) {
 	must(t, db.Close())
 	b, err := os.ReadFile(path)
 	must(t, err)
-	must(t, os.WriteFile(path, bytes.ReplaceAll(b, []byte("since"), []byte("sinse")), 0o600))
+	must(t, os.WriteFile(path, bytes.ReplaceAll(b, []byte("since"), []byte("sXnce")), 0o600))
 	for range 2 {
 		if got := saved(t, path)[checked.URI]; got != record(0) {
 			t.Errorf("the record is %+v", got)
