@@ -72,8 +72,12 @@ func TestSpark(t *testing.T) {
 		answer := s.ask(t, "run", "SELECT sum(id) FROM written")
 		sameRows(t, "overwritten", answer.Rows, [][]any{{45}})
 		s.agree(t, answer.ID, answer.Figures)
+		s.ask(t, "run", "CREATE TABLE written_s3 USING csv LOCATION 's3a://lake/written' AS SELECT id FROM range(100)")
+		sameRows(t, "created on S3", s.ask(t, "run", "SELECT sum(id) FROM written_s3").Rows, [][]any{{4950}})
 	})
-	t.Run("shell", s.testShell)
+	for _, class := range []string{"CachingFileSystem", "CachingDistributedFileSystem"} {
+		t.Run("shell-"+class, func(t *testing.T) { s.testShell(t, class) })
+	}
 	t.Run("dead-cache", func(t *testing.T) {
 		for _, m := range append(s.Nodes, s.Router()) {
 			m.Kill()
@@ -108,12 +112,12 @@ func (s *spark) checkLocations(t *testing.T, table string) {
 }
 
 // testShell runs Hadoop's own shell, which has no Spark in it and opens files by openFile.
-func (s *spark) testShell(t *testing.T) {
+func (s *spark) testShell(t *testing.T, hdfsClass string) {
 	content := bytes.Repeat([]byte("0123456789"), 300_000)
 	plugin := s.plugin(0)
 	settings := s.s3Settings()
 	for name, value := range map[string]string{
-		"fs.hdfs.impl": "io.lakecache.hadoop.CachingFileSystem", "fs.s3a.impl": "io.lakecache.hadoop.CachingFileSystem",
+		"fs.hdfs.impl": "io.lakecache.hadoop." + hdfsClass, "fs.s3a.impl": "io.lakecache.hadoop.CachingFileSystem",
 		"lakecache.node": plugin.Node, "lakecache.key-id": keyID, "lakecache.key-secret": keySecret, // and no router
 	} {
 		settings[name] = value
@@ -139,16 +143,16 @@ func (s *spark) testShell(t *testing.T) {
 		return out, err
 	}
 	for _, o := range s.origins {
-		check(t, o.put("digits", content))
+		check(t, o.put(hdfsClass, content))
 	}
 	before := s.servedBy(0)
-	out, err := cat("anyone", "s3a://lake/digits", s.origins[1].uri+"/digits")
+	out, err := cat("anyone", "s3a://lake/"+hdfsClass, s.origins[1].uri+"/"+hdfsClass)
 	check(t, err)
 	if served := s.servedBy(0) - before; !bytes.Equal(out, slices.Concat(content, content)) || served != int64(len(out)) {
 		t.Errorf("got %d bytes, and the node served %d", len(out), served)
 	}
-	check(t, s.warehouse.Client.Chmod("/warehouse/digits", 0o600))
-	if _, err := cat("anyone", s.origins[1].uri+"/digits"); err == nil || !strings.Contains(err.Error(), "Permission denied: user=anyone") {
+	check(t, s.warehouse.Client.Chmod("/warehouse/"+hdfsClass, 0o600))
+	if _, err := cat("anyone", s.origins[1].uri+"/"+hdfsClass); err == nil || !strings.Contains(err.Error(), "Permission denied: user=anyone") {
 		t.Errorf("reading a cached file that the user may not: got %v", err)
 	}
 }
