@@ -79,14 +79,16 @@ func staleAnswers(t *testing.T, server *minio.Server) {
 		s.expect(key, s.get(owner, key), key)
 	}
 	s.put("empty", "")
-	s.expect("an empty file", s.get(s.Nodes[0], "empty"), "")
+	holder, _ := s.owner("empty")
+	s.expect("an empty file", s.get(holder, "empty"), "")
 	time.Sleep(expiry)
 	s.inject("", refuse(http.StatusForbidden))
 	_, other := s.owner("denied")
 	s.expect("denied", s.get(other, "denied"), "403")
 
 	s.inject("", s.hang(""))
-	s.expect("an empty file", s.get(s.Nodes[0], "empty"), "stale ")
+	// A GET would be waited out, as if the file had bytes to fetch.
+	s.expect("its check", s.cost(func() { s.expect("an empty file", s.get(holder, "empty"), "stale ") }), "[HEAD:1]")
 	owner, other := s.owner("f")
 	s.expect("on a node that has never seen it", s.get(other, "f"), "stale f")
 	s.inject("", refuse(http.StatusServiceUnavailable))
