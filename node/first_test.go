@@ -220,6 +220,15 @@ func TestPeersAreAskedOnlyIfTheyMayHoldACopyAndThenSideBySide(t *testing.T) {
 	equal(t, "bytes from the peer and the origin", [2]int64{tally.PeerBytes(), tally.FetchedBytes}, [2]int64{112 * kib, 112 * kib})
 }
 
+// A split may run at a section's second choice, and later at its first.
+func TestAnOwnerAsksForWhatAnotherNodeHasAskedItFor(t *testing.T) {
+	w := newWorld(t)
+	first, second, _ := three(w, w.onS3)
+	data := w.write("f", 4*mib)
+	second.get(t, lake.Request{Path: "lake/f", CacheHere: true}, data, mib, 64*kib)
+	equal(t, "bytes from the peer", first.get(t, at("lake/f"), data, mib, 64*kib).PeerBytes(), 64*kib)
+}
+
 func TestAScanIsNotPrefetchedIntoAnotherNodesSection(t *testing.T) {
 	w := newWorld(t)
 	w.start("a", w.onS3)

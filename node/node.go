@@ -49,6 +49,7 @@ type Node struct {
 	db       *meta.DB
 	filler   *fill.Filler
 	footers  *fill.Footers
+	sought   sought
 	habits   habits
 	stats    *stats.Recorder
 	losses   *stats.Losses

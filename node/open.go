@@ -120,6 +120,9 @@ func (f *File) resolve(ctx context.Context, h hints) (err error) {
 	if r.Fresh {
 		need.Within = 0
 	}
+	if r.Purpose == lake.Probe {
+		n.sought.add(f.mount.uri(r.Path))
+	}
 	if r.Want.Named() {
 		return f.resolveNamed(ctx, need)
 	}

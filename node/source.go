@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node/internal/fill"
 )
@@ -55,10 +57,29 @@ func (r *read) copyHolders(verdict admission) []string {
 // mayHold returns the other nodes that may hold bytes of a section. On a stable ring its owner has none.
 func (n *Node) mayHold(p lake.Path, uri string, section int64) []string {
 	others := n.otherChoices(p, section)
-	if n.cfg.MayHold == nil || n.owner(p, section) != n.cfg.ID {
+	if n.cfg.MayHold == nil || n.owner(p, section) != n.cfg.ID || n.sought.has(uri) {
 		return others
 	}
 	return slices.DeleteFunc(others, func(id string) bool { return !n.cfg.MayHold(id, uri) })
+}
+
+// sought remembers the files that other nodes have asked this one for, and so now hold, though
+// [Config.MayHold] may not know it yet. A new one may displace an old. It is safe for concurrent use.
+type sought [1 << 16]atomic.Uint32
+
+func (s *sought) slot(uri string) (slot *atomic.Uint32, fingerprint uint32) {
+	hash := xxhash.Sum64String(uri)
+	return &s[hash%uint64(len(s))], uint32(hash>>32) | 1
+}
+
+func (s *sought) add(uri string) {
+	slot, fingerprint := s.slot(uri)
+	slot.Store(fingerprint)
+}
+
+func (s *sought) has(uri string) bool {
+	slot, fingerprint := s.slot(uri)
+	return slot.Load() == fingerprint
 }
 
 func (n *Node) otherChoices(p lake.Path, section int64) []string {

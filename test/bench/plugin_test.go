@@ -154,14 +154,11 @@ func (p *prestoCluster) joinAndKill(b *testing.B, t *table) {
 	q, _ = p.warmCopy(b, s)
 	last, _ := p.warmCopy(b, s)
 	p.workers[1].Kill()
-	// Nodes tell each other once a minute what they hold of each other's sections.
-	settled := time.After(65 * time.Second)
 	cluster.Eventually(b, "Presto has given the worker up", func() bool {
 		result, err := p.Try(b.Context(), "SELECT 1 FROM system.runtime.nodes WHERE state = 'active'")
 		return err == nil && len(result.Rows) == 2
 	})
 	time.Sleep(6 * time.Second)
-	<-settled
 	row("a worker is killed", p.once(b, q, want), 0.1)
 
 	p.plugin.nodes.Nodes[1].Kill()
