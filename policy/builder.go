@@ -16,9 +16,10 @@ const (
 // A builder gathers rules into a policy, and refuses those that contradict each other.
 type builder struct {
 	policy *Policy
-	rules  []*rule // in the file's order, one for each scope
-	globs  []*rule // those with a partial wildcard
-	items  int     // list items read
+	rules  []*rule        // in the file's order, one for each scope
+	globs  []*rule        // those with a partial wildcard
+	items  int            // list items read
+	warmAt map[string]int // the line of the rule that keeps each location warm
 }
 
 // add takes in a rule. Rules for one scope are joined, if they agree.
@@ -31,6 +32,7 @@ func (b *builder) add(r *rule) error {
 		if err := checkAgreement(first, r); err != nil {
 			return err
 		}
+		first.keptWarm = first.keptWarm || r.keptWarm
 		for f, s := range r.settings {
 			if s.given() {
 				first.settings[f] = s
@@ -83,7 +85,7 @@ func (b *builder) check() error {
 			return err
 		}
 	}
-	return nil
+	return b.checkKeepWarm()
 }
 
 func (r *rule) checkItself(excepted bool) error {

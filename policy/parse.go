@@ -45,7 +45,7 @@ func parse(data []byte) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := builder{policy: Default()}
+	b := builder{policy: Default(), warmAt: map[string]int{}}
 	if root == nil {
 		return b.policy, nil
 	}
@@ -136,6 +136,7 @@ func (b *builder) readRule(n *yaml.Node) error {
 	for f := range fieldCount {
 		keys = append(keys, f.String())
 	}
+	keys = append(keys, keyKeepWarm, keyLocation, keyWarmRate)
 	values, err := readMapping(n, keys...)
 	if err != nil {
 		return err
@@ -157,6 +158,9 @@ func (b *builder) readRule(n *yaml.Node) error {
 				return err
 			}
 		}
+	}
+	if err := b.readKeepWarm(r, n, values); err != nil {
+		return err
 	}
 	return b.add(r)
 }

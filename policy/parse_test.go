@@ -114,6 +114,11 @@ func TestErrorsNameTheLine(t *testing.T) {
 		{rule + "    quota: 2GiB\n  - {scope: lake/*, quota: 1GiB}\n", `3: the quota of 2.0 GiB for "lake/s/t" contradicts the quota of 1.0 GiB for "lake/s" at line 4`},
 		{"rules:\n- {scope: a/b/c/dt=1, newest_partitions: 2}\n", `2: newest_partitions counts a table's partitions`},
 
+		{rule + "    keep_warm: true\n", `3: keep_warm needs the table's folder`},
+		{rule + "    location: lake/s/t\n", `3: "location" does nothing without`},
+		{rule + "    keep_warm: true\n    location: lake/s/t\n    warm_rate: 0\n", `5: warm_rate: it takes the bytes`},
+		{rule + "    keep_warm: true\n    location: lake/s/t\n    admit: false\n", `2: keep_warm for "lake/s/t" contradicts line 5`},
+
 		{`{"databases":[{"name":"s","tables":[` + "\n" + `{"name":"t","maxCachedPartitions":-1}]}]}`, `2: maxCachedPartitions: "-1" is not`},
 		{`{"databases":[` + "\n" + `{"name":"s","table":[]}]}`, `2: unknown key "table" (known: name, tables)`},
 		{`{"databases":[{"tables":[]}]}`, `1: "name" is missing`},

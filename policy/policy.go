@@ -58,12 +58,13 @@ type rule struct {
 	scope    pattern
 	line     int
 	settings [fieldCount]setting
+	keptWarm bool
 }
 
 // listsTable reports whether r gives limits for one named table or partition. Where no rule says
 // otherwise, that is taken as a wish to cache it.
 func (r *rule) listsTable() bool {
-	return len(r.scope) >= tableLevels && !r.scope.wild() &&
+	return r.keptWarm || len(r.scope) >= tableLevels && !r.scope.wild() &&
 		(r.settings[fieldQuota].given() || r.settings[fieldNewest].given() || r.settings[fieldMaxAge].given())
 }
 
@@ -71,6 +72,7 @@ func (r *rule) listsTable() bool {
 type Policy struct {
 	defaults rule // has no scope
 	rules    tree
+	warm     []KeepWarm
 }
 
 // Default returns the policy of a node with no policy file: admit everything, for seven days.

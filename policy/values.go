@@ -52,6 +52,17 @@ func parseAdmission(text string) (int64, error) {
 	return 0, fmt.Errorf("%.80q is not admit (or true), skip (or false) or auto", text)
 }
 
+// parseSwitch returns 1 for true and 0 for false.
+func parseSwitch(text string) (int64, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return 1, nil
+	case "false", "no", "off":
+		return 0, nil
+	}
+	return 0, fmt.Errorf("%.80q is neither true nor false", text)
+}
+
 // parseDuration reads one or more numbers with units, such as "36h", "7 days" or "1d12h".
 func parseDuration(text string) (time.Duration, error) {
 	const numeric = "0123456789."
