@@ -119,6 +119,18 @@ func FuzzResolve(f *testing.F) {
 	})
 }
 
+func TestAzureSpellingsAreOnePlace(t *testing.T) {
+	set := mounts(t, "az=wasbs://box@Acme.blob.core.windows.net/w")
+	for _, root := range []string{"abfss://box@acme.dfs", "abfs://box@acme.dfs", "wasb://box@acme.blob", "WASBS://box@ACME.blob"} {
+		if p, err := set.Resolve(root + ".core.windows.net/w/A.blob.b"); p != "az/A.blob.b" {
+			t.Errorf("%s gives %q: %v", root, p, err)
+		}
+	}
+	if p, err := set.Resolve("abfss://other@acme.dfs.core.windows.net/w/f"); !errors.Is(err, lake.ErrUnknownMount) {
+		t.Errorf("another container gives %q: %v", p, err)
+	}
+}
+
 func TestParseMount(t *testing.T) {
 	m, err := lake.ParseMount("b = s3://bucket/p=1?Writable&revalidate-after=Never&endpoint=http://127.0.0.1:9000&public_only=FALSE")
 	if err != nil || m.URI != "s3://bucket/p=1" || !m.Writable || m.PublicOnly || *m.RevalidateAfter != lake.Never || m.Endpoint != "http://127.0.0.1:9000" {
@@ -131,7 +143,12 @@ func TestParseMount(t *testing.T) {
 		"hdfs://nn/x":                     "NAME=URI",
 		"a/b=/x":                          "NAME=URI",
 		"a=":                              "NAME=URI",
-		"a=gs://x":                        "unknown scheme",
+		"a=://x":                          "start with a scheme",
+		"a=gs://id:hunter2/hunter2@b":     "credentials",
+		"a=abfss://c:hunter2@account":     "credentials",
+		"a=webhdfs://me:hunter2@nn":       "credentials",
+		"a=gs://b?credentials=hunter2":    "whole path of a file",
+		"a=s3://b?credentials=none":       "no credentials option",
 		"a=s3:///x":                       "no bucket",
 		"a=file://data":                   "three slashes",
 		"a=s3://id:hunter2@b":             "credentials",

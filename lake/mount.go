@@ -46,8 +46,10 @@ type Mount struct {
 	// CacheEncrypted lets files of HDFS encryption zones rest on the cache disk, as plaintext.
 	CacheEncrypted bool
 
-	// Endpoint and Region replace the AWS SDK's own choices for an S3 origin.
+	// Endpoint replaces the URL at which the origin would look for its store, and Region the AWS SDK's choice.
 	Endpoint, Region string
+	// Credentials is the file that a GCS, Azure or WebHDFS origin logs in with, or "none".
+	Credentials string
 	// Profile names the AWS profile whose credentials an S3 origin uses, and RoleARN a role that it
 	// assumes with them.
 	Profile, RoleARN string
@@ -57,7 +59,10 @@ type Mount struct {
 	AuthorizeAtOrigin bool
 }
 
-var mountName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+var (
+	mountName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+	schemeName = regexp.MustCompile(`^[a-z][a-z0-9+.-]*$`)
+)
 
 func validName(name string, orWildcard bool) bool {
 	if orWildcard {
@@ -66,7 +71,8 @@ func validName(name string, orWildcard bool) bool {
 	return mountName.MatchString(name)
 }
 
-// ParseMount reads "NAME=URI" or "NAME=FOLDER". A URI may end in "?option=value&...".
+// ParseMount reads "NAME=URI" or "NAME=FOLDER". A URI may end in "?option=value&...". Whether
+// there is an origin for its scheme is for the node to say.
 func ParseMount(spec string) (Mount, error) {
 	name, root, _ := strings.Cut(spec, "=")
 	name, root = strings.TrimSpace(name), strings.TrimSpace(root)
@@ -93,14 +99,14 @@ func (m *Mount) setRoot(root string) error {
 	}
 	scheme, host, folder := splitURI(root)
 	switch {
-	case scheme != "hdfs" && scheme != "s3" && scheme != "file":
-		return fmt.Errorf("unknown scheme %q: use hdfs://, s3://, file:// or a plain folder", scheme)
+	case !schemeName.MatchString(scheme):
+		return errors.New("the URI must start with a scheme, such as hdfs:// or s3://")
 	case strings.Contains(folder, "://") || strings.HasSuffix(host, ":") && strings.Contains(host, "="):
 		return errors.New("the URI runs into another; in a list, give each mount a line that starts with a dash, all indented alike")
-	case strings.Contains(host, "@") || scheme == "s3" && strings.Contains(host, ":"):
-		return errors.New("credentials belong in the environment, and an S3 server's address in ?endpoint=URL")
-	case scheme == "s3" && strings.ContainsAny(host, " &,="):
-		return fmt.Errorf("%q is no bucket; options follow a ?, as in s3://bucket?writable&list_for=30s", host)
+	case mayHoldSecret(scheme, host):
+		return errors.New("credentials belong in the environment, and a store's address in ?endpoint=URL")
+	case strings.ContainsAny(host, " &,="):
+		return fmt.Errorf("%q is no bucket or server; options follow a ?, as in s3://bucket?writable&list_for=30s", host)
 	case scheme == "s3" && host == "":
 		return errors.New("the URI names no bucket")
 	case scheme == "file" && host != "":
@@ -121,14 +127,24 @@ func (m *Mount) setRoot(root string) error {
 	if scheme != "s3" && (m.Profile != "" || m.RoleARN != "" || m.RequesterPays || m.AuthorizeAtOrigin) {
 		return errors.New("profile, role_arn, requester_pays and authorize=origin are for s3:// origins only")
 	}
+	if m.Credentials != "" && (scheme == "s3" || scheme == "hdfs" || scheme == "file") {
+		return fmt.Errorf("%s:// origins take no credentials option", scheme)
+	}
 	return m.checkWildcard()
 }
+
+// mayHoldSecret reports whether a URI's host is more than a server, a bucket or Azure's container@account.
+func mayHoldSecret(scheme, host string) bool {
+	return strings.Contains(host, "@") && scheme != "abfss" || strings.Contains(host, ":") && isBucketScheme(scheme)
+}
+
+func isBucketScheme(scheme string) bool { return scheme == "s3" || scheme == "gs" || scheme == "abfss" }
 
 // runOn finds a second option in a value that can't hold one, where it would go unnoticed.
 var runOn = regexp.MustCompile(`\?|[,;\s]\s*(\w+=|writable\b|requester_pays\b)`)
 
 func (m *Mount) setOption(key, value string) (err error) {
-	if (key == "endpoint" || key == "region" || key == "profile") && runOn.MatchString(value) || key == "role_arn" && strings.ContainsAny(value, "?; ") {
+	if (key == "endpoint" || key == "region" || key == "profile" || key == "credentials") && runOn.MatchString(value) || key == "role_arn" && strings.ContainsAny(value, "?; ") {
 		return errors.New("another option seems to follow in its value; put & between options")
 	}
 	switch key {
@@ -157,6 +173,12 @@ func (m *Mount) setOption(key, value string) (err error) {
 		m.Endpoint = value
 	case "region":
 		m.Region = value
+	case "credentials":
+		if m.Credentials = value; strings.EqualFold(value, "none") {
+			m.Credentials = "none"
+		} else if !filepath.IsAbs(value) {
+			err = errors.New(`it takes the whole path of a file, or "none"`)
+		}
 	case "profile":
 		if m.Profile = value; value == "" {
 			err = errors.New("it takes the name of a profile in the AWS configuration files")
@@ -173,7 +195,7 @@ func (m *Mount) setOption(key, value string) (err error) {
 		}
 	default:
 		err = errors.New("unknown (known: revalidate_after, immutable_for, immutable, list_for, stale_if_error, scope_pattern, " +
-			"writable, public_only, cache_encrypted, endpoint, region, profile, role_arn, requester_pays, authorize)")
+			"writable, public_only, cache_encrypted, endpoint, region, credentials, profile, role_arn, requester_pays, authorize)")
 	}
 	return err
 }
@@ -209,7 +231,7 @@ func ParseRevalidateAfter(s string) (time.Duration, error) {
 	return d, nil
 }
 
-// Root splits the URI into its scheme ("hdfs", "s3" or "file"), its host or bucket, and its folder,
+// Root splits the URI into its scheme, such as "hdfs", "s3" or "file", its host or bucket, and its folder,
 // which is empty or starts with a slash.
 func (m *Mount) Root() (scheme, host, folder string) { return splitURI(m.URI) }
 
@@ -230,7 +252,8 @@ func isURI(s string) bool {
 	return more && strings.HasSuffix(first, ":")
 }
 
-// splitURI takes a URI as Hadoop prints it, with nothing percent-encoded.
+// splitURI takes a URI as Hadoop prints it, with nothing percent-encoded. Where engines have several
+// spellings for one place, it gives one. plugins/core's Mounts does the same.
 func splitURI(uri string) (scheme, host, folder string) {
 	scheme, folder, _ = strings.Cut(uri, ":")
 	if rest, ok := strings.CutPrefix(folder, "//"); ok {
@@ -240,7 +263,9 @@ func splitURI(uri string) (scheme, host, folder string) {
 	switch scheme = strings.ToLower(scheme); scheme {
 	case "s3a", "s3n":
 		scheme = "s3"
-	case "hdfs":
+	case "abfss", "abfs", "wasbs", "wasb":
+		scheme, host = "abfss", strings.Replace(strings.ToLower(host), ".blob.", ".dfs.", 1)
+	case "hdfs", "webhdfs", "swebhdfs":
 		// A name without a port may be a nameservice, whose letter case counts.
 		if strings.Contains(host, ":") {
 			host = strings.ToLower(host)

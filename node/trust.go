@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"encoding/binary"
 	"strings"
 	"time"
@@ -122,7 +123,9 @@ func (n *Node) saveStores() {
 	}
 }
 
-func storeOf(m *lake.Mount) string { return m.Endpoint + "\n" + m.Profile + "\n" + m.RoleARN }
+func storeOf(m *lake.Mount) string {
+	return m.Endpoint + "\n" + cmp.Or(m.Profile, m.Credentials) + "\n" + m.RoleARN
+}
 
 func (n *Node) saveChange(uri string, at time.Time) {
 	var note []byte

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/lakecache/lakecache/internal/child"
+	"github.com/lakecache/lakecache/origin/local"
 	"github.com/lakecache/lakecache/test/cluster"
 )
 
@@ -74,7 +75,7 @@ func (s *site) nodeArgs(id string, args ...string) []string {
 }
 
 func (s *site) node(id string, args ...string) *running {
-	return s.run(NewNode, s.nodeArgs(id, args...))
+	return s.run(testOrigins().NewNode, s.nodeArgs(id, args...))
 }
 
 // router starts a router, and waits until it knows a node.
@@ -143,3 +144,5 @@ func (s *site) expect(status int, text, address, line, body string, headers ...s
 		s.t.Errorf("%s gives %d %.300s, want %d with %s", line, got, answer, status, text)
 	}
 }
+
+func testOrigins() Registry { return Registry{"file": Opens(local.New), "s3": OpenS3} }

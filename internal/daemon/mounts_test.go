@@ -24,7 +24,7 @@ func (s *site) configure(mounts ...string) string {
 
 func (s *site) configured(id string, args ...string) *running {
 	own := []string{"--id", id, "--dir", filepath.Join(s.dir, id), "--config", filepath.Join(s.dir, "node.yaml"), "--revalidate-after", "never"}
-	return s.run(NewNode, slices.Concat(child.Loopback("127.0.0.1", true), own, args))
+	return s.run(testOrigins().NewNode, slices.Concat(child.Loopback("127.0.0.1", true), own, args))
 }
 
 func (s *site) await(status int, text, address, line, body string) {
@@ -51,7 +51,7 @@ func TestMountsFollowTheConfigFile(t *testing.T) {
 	s.await(200, `"assigned":"a"`, router, "POST /v1/place", `{"splits":[{"path":"file://`+second+`/f"}]}`)
 
 	for cause, file := range map[string]string{
-		"unknown scheme":      "mount: [lake=gs://x]",
+		"unknown scheme":      "mount: [lake=ftp://x]",
 		"nothing to cache":    "",
 		"mount gone":          "mount: [lake=" + second + ", gone=" + filepath.Join(s.dir, "none") + "]",
 		"needs immutable_for": "mount: ['lake=file://" + second + "?immutable=*']",

@@ -16,6 +16,7 @@ import (
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/origin"
+	"github.com/lakecache/lakecache/origin/local"
 	"github.com/lakecache/lakecache/policy"
 )
 
@@ -40,8 +41,13 @@ type cacheNode struct {
 	hot      *upkeep.Hot
 }
 
-// NewNode reads cachenode's arguments, opens its cache and binds its addresses.
+// NewNode is [Registry.NewNode] for a node that mounts nothing but local folders, as the demo's do.
 func NewNode(ctx context.Context, args []string, stdout, logs io.Writer) (*Process, error) {
+	return Registry{"file": Opens(local.New)}.NewNode(ctx, args, stdout, logs)
+}
+
+// NewNode reads cachenode's arguments, opens its cache and binds its addresses.
+func (r Registry) NewNode(ctx context.Context, args []string, stdout, logs io.Writer) (*Process, error) {
 	flags, values, err := parseNodeFlags(args, stdout)
 	if err != nil {
 		return nil, err
@@ -51,7 +57,8 @@ func NewNode(ctx context.Context, args []string, stdout, logs io.Writer) (*Proce
 		addresses["webhdfs"] = flags.WebHDFS
 	}
 	return newProcess(&flags.Common, logs, addresses, func(p *Process) error {
-		return (&cacheNode{Process: p, flags: flags, args: args, values: values}).build(ctx)
+		opened := &origins{registry: r, flags: flags, log: p.log}
+		return (&cacheNode{Process: p, flags: flags, args: args, values: values, origins: opened}).build(ctx)
 	})
 }
 
@@ -124,7 +131,6 @@ func (c *cacheNode) openCache(ctx context.Context) error {
 	if f.MinFree != nil {
 		config.MinFreeBytes = int64(*f.MinFree)
 	}
-	c.origins = &origins{flags: f, log: c.log}
 	c.closers = append(c.closers, c.origins.close)
 	if err := c.origins.change(ctx, mounts, func(opened map[string]origin.Origin) error { config.Origins = opened; return nil }); err != nil {
 		return fmt.Errorf("--mount: %w", err)

@@ -11,9 +11,6 @@ import (
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin"
-	"github.com/lakecache/lakecache/origin/hdfs"
-	"github.com/lakecache/lakecache/origin/local"
-	"github.com/lakecache/lakecache/origin/s3"
 )
 
 // The origin of a mount that has changed or gone stays open for the requests that began with it: for
@@ -25,8 +22,9 @@ const (
 
 // origins opens and closes the mounts' origins. It is not safe for concurrent use.
 type origins struct {
-	flags *NodeFlags
-	log   *slog.Logger
+	registry Registry
+	flags    *NodeFlags
+	log      *slog.Logger
 
 	mounts  lake.Mounts
 	byName  map[string]origin.Origin
@@ -43,7 +41,7 @@ func (o *origins) change(ctx context.Context, mounts lake.Mounts, use func(map[s
 			continue
 		}
 		var opened origin.Origin
-		if opened, err = o.open(ctx, m); err != nil {
+		if opened, err = o.registry.open(ctx, m, o.flags, o.log); err != nil {
 			break
 		}
 		next[m.Name] = opened
@@ -67,26 +65,6 @@ func (o *origins) change(ctx context.Context, mounts lake.Mounts, use func(map[s
 	o.mounts, o.byName = mounts, next
 	return nil
 }
-
-func (o *origins) open(ctx context.Context, m *lake.Mount) (origin.Origin, error) {
-	switch scheme, _, _ := m.Root(); {
-	case scheme == "hdfs":
-		f := o.flags
-		return hdfs.New(m, hdfs.Config{ConfDir: f.HadoopConfDir, User: f.HDFSUser, Keytab: f.HDFSKeytab, Principal: f.HDFSPrincipal, Log: o.log})
-	case scheme != "s3":
-		return local.New(m)
-	case m.IsWildcard():
-		store, err := s3.New(ctx, m)
-		return bucketOrigin{store}, err
-	default:
-		return s3.New(ctx, m)
-	}
-}
-
-// A bucketOrigin is an S3 origin as a node.BucketOrigin.
-type bucketOrigin struct{ *s3.Origin }
-
-func (b bucketOrigin) Bucket(m *lake.Mount) origin.Origin { return b.Origin.Bucket(m) }
 
 func (o *origins) retire(old origin.Origin) {
 	closeOnce := sync.OnceValue(old.Close)
