@@ -9,6 +9,7 @@ package api
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,7 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Where several apply to a node, its health is the last of them.
+// Where several apply to a node, its health is the last of them in this list.
 type Health int32
 
 const (
@@ -32,12 +33,16 @@ const (
 	Health_HEALTH_UNREADY Health = 2
 	// Off the ring on purpose, and still answering.
 	Health_HEALTH_DRAINING Health = 3
+	// It answers, but a finding that is a problem names it.
+	Health_HEALTH_PROBLEM Health = 7
 	// A cache folder is out of service.
 	Health_HEALTH_DISK_FAULT Health = 4
 	// Alive by the gossip, but it didn't answer.
 	Health_HEALTH_SILENT Health = 5
-	// It stopped gossiping in the last ten minutes, without leaving.
+	// It stopped gossiping without leaving, and isn't back or dismissed.
 	Health_HEALTH_LOST Health = 6
+	// It was stopped.
+	Health_HEALTH_LEFT Health = 8
 )
 
 // Enum value maps for Health.
@@ -47,18 +52,22 @@ var (
 		1: "HEALTH_RESTORING",
 		2: "HEALTH_UNREADY",
 		3: "HEALTH_DRAINING",
+		7: "HEALTH_PROBLEM",
 		4: "HEALTH_DISK_FAULT",
 		5: "HEALTH_SILENT",
 		6: "HEALTH_LOST",
+		8: "HEALTH_LEFT",
 	}
 	Health_value = map[string]int32{
 		"HEALTH_OK":         0,
 		"HEALTH_RESTORING":  1,
 		"HEALTH_UNREADY":    2,
 		"HEALTH_DRAINING":   3,
+		"HEALTH_PROBLEM":    7,
 		"HEALTH_DISK_FAULT": 4,
 		"HEALTH_SILENT":     5,
 		"HEALTH_LOST":       6,
+		"HEALTH_LEFT":       8,
 	}
 )
 
@@ -140,6 +149,94 @@ func (Severity) EnumDescriptor() ([]byte, []int) {
 	return file_api_overview_proto_rawDescGZIP(), []int{1}
 }
 
+type DismissRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DismissRequest) Reset() {
+	*x = DismissRequest{}
+	mi := &file_api_overview_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DismissRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DismissRequest) ProtoMessage() {}
+
+func (x *DismissRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_overview_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DismissRequest.ProtoReflect.Descriptor instead.
+func (*DismissRequest) Descriptor() ([]byte, []int) {
+	return file_api_overview_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *DismissRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+type DismissResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DismissResponse) Reset() {
+	*x = DismissResponse{}
+	mi := &file_api_overview_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DismissResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DismissResponse) ProtoMessage() {}
+
+func (x *DismissResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_overview_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DismissResponse.ProtoReflect.Descriptor instead.
+func (*DismissResponse) Descriptor() ([]byte, []int) {
+	return file_api_overview_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *DismissResponse) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
 type OverviewRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -148,7 +245,7 @@ type OverviewRequest struct {
 
 func (x *OverviewRequest) Reset() {
 	*x = OverviewRequest{}
-	mi := &file_api_overview_proto_msgTypes[0]
+	mi := &file_api_overview_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -160,7 +257,7 @@ func (x *OverviewRequest) String() string {
 func (*OverviewRequest) ProtoMessage() {}
 
 func (x *OverviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[0]
+	mi := &file_api_overview_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -173,7 +270,7 @@ func (x *OverviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverviewRequest.ProtoReflect.Descriptor instead.
 func (*OverviewRequest) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{0}
+	return file_api_overview_proto_rawDescGZIP(), []int{2}
 }
 
 type OverviewResponse struct {
@@ -185,15 +282,19 @@ type OverviewResponse struct {
 	// those under it.
 	Scopes []*ScopeOverview `protobuf:"bytes,3,rep,name=scopes,proto3" json:"scopes,omitempty"`
 	// The IDs of the nodes that are silent or lost, and so are left out of every sum.
-	Missing       []string `protobuf:"bytes,4,rep,name=missing,proto3" json:"missing,omitempty"`
-	Totals        *Totals  `protobuf:"bytes,5,opt,name=totals,proto3" json:"totals,omitempty"`
+	Missing []string `protobuf:"bytes,4,rep,name=missing,proto3" json:"missing,omitempty"`
+	Totals  *Totals  `protobuf:"bytes,5,opt,name=totals,proto3" json:"totals,omitempty"`
+	// Unset from a router of the first release, which means that the health is unknown.
+	Verdict *Verdict `protobuf:"bytes,6,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	// The nodes that were stopped in the last day and aren't back or dismissed, in order of ID.
+	Left          []*NodeOverview `protobuf:"bytes,7,rep,name=left,proto3" json:"left,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OverviewResponse) Reset() {
 	*x = OverviewResponse{}
-	mi := &file_api_overview_proto_msgTypes[1]
+	mi := &file_api_overview_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -205,7 +306,7 @@ func (x *OverviewResponse) String() string {
 func (*OverviewResponse) ProtoMessage() {}
 
 func (x *OverviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[1]
+	mi := &file_api_overview_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -218,7 +319,7 @@ func (x *OverviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OverviewResponse.ProtoReflect.Descriptor instead.
 func (*OverviewResponse) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{1}
+	return file_api_overview_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *OverviewResponse) GetNodes() []*NodeOverview {
@@ -256,6 +357,93 @@ func (x *OverviewResponse) GetTotals() *Totals {
 	return nil
 }
 
+func (x *OverviewResponse) GetVerdict() *Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return nil
+}
+
+func (x *OverviewResponse) GetLeft() []*NodeOverview {
+	if x != nil {
+		return x.Left
+	}
+	return nil
+}
+
+// A Verdict is the cluster's health. Every tool shows this, and judges nothing for itself.
+type Verdict struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the worst finding.
+	Severity Severity `protobuf:"varint,1,opt,name=severity,proto3,enum=lakecache.v1.Severity" json:"severity,omitempty"`
+	// Such as "1 problem and 2 warnings".
+	Summary string `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
+	// What is wrong, the worst first.
+	Findings []*Finding `protobuf:"bytes,3,rep,name=findings,proto3" json:"findings,omitempty"`
+	// When the members were asked.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Verdict) Reset() {
+	*x = Verdict{}
+	mi := &file_api_overview_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Verdict) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Verdict) ProtoMessage() {}
+
+func (x *Verdict) ProtoReflect() protoreflect.Message {
+	mi := &file_api_overview_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
+func (*Verdict) Descriptor() ([]byte, []int) {
+	return file_api_overview_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Verdict) GetSeverity() Severity {
+	if x != nil {
+		return x.Severity
+	}
+	return Severity_SEVERITY_OK
+}
+
+func (x *Verdict) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *Verdict) GetFindings() []*Finding {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
+func (x *Verdict) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // A Member is what a node or a router gossips about itself.
 type Member struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -274,7 +462,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_api_overview_proto_msgTypes[2]
+	mi := &file_api_overview_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +474,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[2]
+	mi := &file_api_overview_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +487,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{2}
+	return file_api_overview_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Member) GetId() string {
@@ -369,13 +557,15 @@ type NodeOverview struct {
 	Status *StatusResponse `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
 	// The names of the mounts that it serves over WebHDFS.
 	WebhdfsMounts []string `protobuf:"bytes,5,rep,name=webhdfs_mounts,json=webhdfsMounts,proto3" json:"webhdfs_mounts,omitempty"`
+	// When a node was lost or left.
+	GoneSince     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=gone_since,json=goneSince,proto3" json:"gone_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeOverview) Reset() {
 	*x = NodeOverview{}
-	mi := &file_api_overview_proto_msgTypes[3]
+	mi := &file_api_overview_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -387,7 +577,7 @@ func (x *NodeOverview) String() string {
 func (*NodeOverview) ProtoMessage() {}
 
 func (x *NodeOverview) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[3]
+	mi := &file_api_overview_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -400,7 +590,7 @@ func (x *NodeOverview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeOverview.ProtoReflect.Descriptor instead.
 func (*NodeOverview) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{3}
+	return file_api_overview_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *NodeOverview) GetMember() *Member {
@@ -438,6 +628,13 @@ func (x *NodeOverview) GetWebhdfsMounts() []string {
 	return nil
 }
 
+func (x *NodeOverview) GetGoneSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.GoneSince
+	}
+	return nil
+}
+
 type ScopeOverview struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Scope string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
@@ -456,7 +653,7 @@ type ScopeOverview struct {
 
 func (x *ScopeOverview) Reset() {
 	*x = ScopeOverview{}
-	mi := &file_api_overview_proto_msgTypes[4]
+	mi := &file_api_overview_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -468,7 +665,7 @@ func (x *ScopeOverview) String() string {
 func (*ScopeOverview) ProtoMessage() {}
 
 func (x *ScopeOverview) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[4]
+	mi := &file_api_overview_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -481,7 +678,7 @@ func (x *ScopeOverview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScopeOverview.ProtoReflect.Descriptor instead.
 func (*ScopeOverview) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{4}
+	return file_api_overview_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ScopeOverview) GetScope() string {
@@ -542,7 +739,7 @@ type Totals struct {
 
 func (x *Totals) Reset() {
 	*x = Totals{}
-	mi := &file_api_overview_proto_msgTypes[5]
+	mi := &file_api_overview_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -554,7 +751,7 @@ func (x *Totals) String() string {
 func (*Totals) ProtoMessage() {}
 
 func (x *Totals) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[5]
+	mi := &file_api_overview_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -567,7 +764,7 @@ func (x *Totals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Totals.ProtoReflect.Descriptor instead.
 func (*Totals) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{5}
+	return file_api_overview_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Totals) GetUsedBytes() int64 {
@@ -620,7 +817,7 @@ type DoctorRequest struct {
 
 func (x *DoctorRequest) Reset() {
 	*x = DoctorRequest{}
-	mi := &file_api_overview_proto_msgTypes[6]
+	mi := &file_api_overview_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +829,7 @@ func (x *DoctorRequest) String() string {
 func (*DoctorRequest) ProtoMessage() {}
 
 func (x *DoctorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[6]
+	mi := &file_api_overview_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +842,7 @@ func (x *DoctorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DoctorRequest.ProtoReflect.Descriptor instead.
 func (*DoctorRequest) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{6}
+	return file_api_overview_proto_rawDescGZIP(), []int{9}
 }
 
 type DoctorResponse struct {
@@ -654,13 +851,14 @@ type DoctorResponse struct {
 	Findings []*Finding `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
 	// The IDs of the nodes that couldn't be examined.
 	Missing       []string `protobuf:"bytes,2,rep,name=missing,proto3" json:"missing,omitempty"`
+	Verdict       *Verdict `protobuf:"bytes,3,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DoctorResponse) Reset() {
 	*x = DoctorResponse{}
-	mi := &file_api_overview_proto_msgTypes[7]
+	mi := &file_api_overview_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -672,7 +870,7 @@ func (x *DoctorResponse) String() string {
 func (*DoctorResponse) ProtoMessage() {}
 
 func (x *DoctorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[7]
+	mi := &file_api_overview_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -685,7 +883,7 @@ func (x *DoctorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DoctorResponse.ProtoReflect.Descriptor instead.
 func (*DoctorResponse) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{7}
+	return file_api_overview_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DoctorResponse) GetFindings() []*Finding {
@@ -702,23 +900,34 @@ func (x *DoctorResponse) GetMissing() []string {
 	return nil
 }
 
+func (x *DoctorResponse) GetVerdict() *Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return nil
+}
+
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// nodes, origins, gossip, settings or disks.
+	// Its heading in a doctor's report, such as nodes, origins, gossip, settings or disks.
 	Check    string   `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
 	Severity Severity `protobuf:"varint,2,opt,name=severity,proto3,enum=lakecache.v1.Severity" json:"severity,omitempty"`
 	Text     string   `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
 	// The IDs of the members that it is true of.
 	Members []string `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
 	// What to do; empty if all is well.
-	Remedy        string `protobuf:"bytes,5,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	Remedy string `protobuf:"bytes,5,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	// A fixed word for what is wrong, such as disk_down. It is a metric's label.
+	Kind string `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
+	// What it is about, such as a mount, a folder or a table. Findings of one kind and subject are told once.
+	Subject       string `protobuf:"bytes,7,opt,name=subject,proto3" json:"subject,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_api_overview_proto_msgTypes[8]
+	mi := &file_api_overview_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +939,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[8]
+	mi := &file_api_overview_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +952,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{8}
+	return file_api_overview_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Finding) GetCheck() string {
@@ -781,6 +990,20 @@ func (x *Finding) GetRemedy() string {
 	return ""
 }
 
+func (x *Finding) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Finding) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
 type CheckRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Also try the origins and the gossip, which takes up to 1.2 s.
@@ -791,7 +1014,7 @@ type CheckRequest struct {
 
 func (x *CheckRequest) Reset() {
 	*x = CheckRequest{}
-	mi := &file_api_overview_proto_msgTypes[9]
+	mi := &file_api_overview_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +1026,7 @@ func (x *CheckRequest) String() string {
 func (*CheckRequest) ProtoMessage() {}
 
 func (x *CheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[9]
+	mi := &file_api_overview_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +1039,7 @@ func (x *CheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckRequest.ProtoReflect.Descriptor instead.
 func (*CheckRequest) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{9}
+	return file_api_overview_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CheckRequest) GetTrials() bool {
@@ -828,21 +1051,23 @@ func (x *CheckRequest) GetTrials() bool {
 
 type CheckResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Without members and differing_members.
+	// Without members and differing_members. Unset from a router.
 	Status *StatusResponse `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
-	// These two come only with trials.
+	// Without trials, these two have only the failures of earlier ones that still hold.
 	Origins       []*OriginTrial `protobuf:"bytes,2,rep,name=origins,proto3" json:"origins,omitempty"`
 	Gossip        *GossipTrial   `protobuf:"bytes,3,opt,name=gossip,proto3" json:"gossip,omitempty"`
 	WebhdfsMounts []string       `protobuf:"bytes,4,rep,name=webhdfs_mounts,json=webhdfsMounts,proto3" json:"webhdfs_mounts,omitempty"`
-	// The sum of the node's last 15 minutes. It comes only with trials.
-	Recent        *Tally `protobuf:"bytes,5,opt,name=recent,proto3" json:"recent,omitempty"`
+	// The sum of the node's last 15 minutes.
+	Recent *Tally `protobuf:"bytes,5,opt,name=recent,proto3" json:"recent,omitempty"`
+	// Unset from a member of the first release.
+	Report        *SelfReport `protobuf:"bytes,6,opt,name=report,proto3" json:"report,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CheckResponse) Reset() {
 	*x = CheckResponse{}
-	mi := &file_api_overview_proto_msgTypes[10]
+	mi := &file_api_overview_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +1079,7 @@ func (x *CheckResponse) String() string {
 func (*CheckResponse) ProtoMessage() {}
 
 func (x *CheckResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[10]
+	mi := &file_api_overview_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +1092,7 @@ func (x *CheckResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckResponse.ProtoReflect.Descriptor instead.
 func (*CheckResponse) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{10}
+	return file_api_overview_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CheckResponse) GetStatus() *StatusResponse {
@@ -905,6 +1130,145 @@ func (x *CheckResponse) GetRecent() *Tally {
 	return nil
 }
 
+func (x *CheckResponse) GetReport() *SelfReport {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
+// A SelfReport is what a member knows to be wrong with itself, and what others need to compare it.
+type SelfReport struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Findings    []*Finding             `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
+	FailedReads []*FailedReads         `protobuf:"bytes,2,rep,name=failed_reads,json=failedReads,proto3" json:"failed_reads,omitempty"`
+	// The endpoint of each mount that has one, by name.
+	Endpoints     map[string]string `protobuf:"bytes,3,rep,name=endpoints,proto3" json:"endpoints,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SelfReport) Reset() {
+	*x = SelfReport{}
+	mi := &file_api_overview_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SelfReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SelfReport) ProtoMessage() {}
+
+func (x *SelfReport) ProtoReflect() protoreflect.Message {
+	mi := &file_api_overview_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SelfReport.ProtoReflect.Descriptor instead.
+func (*SelfReport) Descriptor() ([]byte, []int) {
+	return file_api_overview_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *SelfReport) GetFindings() []*Finding {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
+func (x *SelfReport) GetFailedReads() []*FailedReads {
+	if x != nil {
+		return x.FailedReads
+	}
+	return nil
+}
+
+func (x *SelfReport) GetEndpoints() map[string]string {
+	if x != nil {
+		return x.Endpoints
+	}
+	return nil
+}
+
+// FailedReads are the clients' requests for one mount that its origin failed in the last five minutes.
+type FailedReads struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Mount     string                 `protobuf:"bytes,1,opt,name=mount,proto3" json:"mount,omitempty"`
+	Count     int64                  `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	LastError string                 `protobuf:"bytes,3,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	// Whether the last was within a minute.
+	Ongoing       bool `protobuf:"varint,4,opt,name=ongoing,proto3" json:"ongoing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FailedReads) Reset() {
+	*x = FailedReads{}
+	mi := &file_api_overview_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FailedReads) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FailedReads) ProtoMessage() {}
+
+func (x *FailedReads) ProtoReflect() protoreflect.Message {
+	mi := &file_api_overview_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FailedReads.ProtoReflect.Descriptor instead.
+func (*FailedReads) Descriptor() ([]byte, []int) {
+	return file_api_overview_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *FailedReads) GetMount() string {
+	if x != nil {
+		return x.Mount
+	}
+	return ""
+}
+
+func (x *FailedReads) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *FailedReads) GetLastError() string {
+	if x != nil {
+		return x.LastError
+	}
+	return ""
+}
+
+func (x *FailedReads) GetOngoing() bool {
+	if x != nil {
+		return x.Ongoing
+	}
+	return false
+}
+
 // An OriginTrial is a look at a mount's root, then a listing and a read of the first file found.
 type OriginTrial struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -919,7 +1283,7 @@ type OriginTrial struct {
 
 func (x *OriginTrial) Reset() {
 	*x = OriginTrial{}
-	mi := &file_api_overview_proto_msgTypes[11]
+	mi := &file_api_overview_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1295,7 @@ func (x *OriginTrial) String() string {
 func (*OriginTrial) ProtoMessage() {}
 
 func (x *OriginTrial) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[11]
+	mi := &file_api_overview_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1308,7 @@ func (x *OriginTrial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OriginTrial.ProtoReflect.Descriptor instead.
 func (*OriginTrial) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{11}
+	return file_api_overview_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *OriginTrial) GetMount() string {
@@ -983,7 +1347,7 @@ type GossipTrial struct {
 
 func (x *GossipTrial) Reset() {
 	*x = GossipTrial{}
-	mi := &file_api_overview_proto_msgTypes[12]
+	mi := &file_api_overview_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +1359,7 @@ func (x *GossipTrial) String() string {
 func (*GossipTrial) ProtoMessage() {}
 
 func (x *GossipTrial) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[12]
+	mi := &file_api_overview_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1372,7 @@ func (x *GossipTrial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GossipTrial.ProtoReflect.Descriptor instead.
 func (*GossipTrial) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{12}
+	return file_api_overview_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GossipTrial) GetAlive() []string {
@@ -1036,14 +1400,25 @@ var File_api_overview_proto protoreflect.FileDescriptor
 
 const file_api_overview_proto_rawDesc = "" +
 	"\n" +
-	"\x12api/overview.proto\x12\flakecache.v1\x1a\x0fapi/admin.proto\x1a\x0eapi/read.proto\"\x11\n" +
-	"\x0fOverviewRequest\"\xf1\x01\n" +
+	"\x12api/overview.proto\x12\flakecache.v1\x1a\x0fapi/admin.proto\x1a\x0eapi/read.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"$\n" +
+	"\x0eDismissRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"%\n" +
+	"\x0fDismissResponse\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"\x11\n" +
+	"\x0fOverviewRequest\"\xd2\x02\n" +
 	"\x10OverviewResponse\x120\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x1a.lakecache.v1.NodeOverviewR\x05nodes\x12.\n" +
 	"\arouters\x18\x02 \x03(\v2\x14.lakecache.v1.MemberR\arouters\x123\n" +
 	"\x06scopes\x18\x03 \x03(\v2\x1b.lakecache.v1.ScopeOverviewR\x06scopes\x12\x18\n" +
 	"\amissing\x18\x04 \x03(\tR\amissing\x12,\n" +
-	"\x06totals\x18\x05 \x01(\v2\x14.lakecache.v1.TotalsR\x06totals\"\xb4\x01\n" +
+	"\x06totals\x18\x05 \x01(\v2\x14.lakecache.v1.TotalsR\x06totals\x12/\n" +
+	"\averdict\x18\x06 \x01(\v2\x15.lakecache.v1.VerdictR\averdict\x12.\n" +
+	"\x04left\x18\a \x03(\v2\x1a.lakecache.v1.NodeOverviewR\x04left\"\xba\x01\n" +
+	"\aVerdict\x122\n" +
+	"\bseverity\x18\x01 \x01(\x0e2\x16.lakecache.v1.SeverityR\bseverity\x12\x18\n" +
+	"\asummary\x18\x02 \x01(\tR\asummary\x121\n" +
+	"\bfindings\x18\x03 \x03(\v2\x15.lakecache.v1.FindingR\bfindings\x12.\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xb4\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +
@@ -1052,13 +1427,15 @@ const file_api_overview_proto_rawDesc = "" +
 	"\x05admin\x18\x05 \x01(\tR\x05admin\x12\x18\n" +
 	"\awebhdfs\x18\x06 \x01(\tR\awebhdfs\x12\x16\n" +
 	"\x06gossip\x18\a \x01(\tR\x06gossip\x12\x16\n" +
-	"\x06weight\x18\b \x01(\x05R\x06weight\"\xdd\x01\n" +
+	"\x06weight\x18\b \x01(\x05R\x06weight\"\x98\x02\n" +
 	"\fNodeOverview\x12,\n" +
 	"\x06member\x18\x01 \x01(\v2\x14.lakecache.v1.MemberR\x06member\x12,\n" +
 	"\x06health\x18\x02 \x01(\x0e2\x14.lakecache.v1.HealthR\x06health\x12\x14\n" +
 	"\x05share\x18\x03 \x01(\x01R\x05share\x124\n" +
 	"\x06status\x18\x04 \x01(\v2\x1c.lakecache.v1.StatusResponseR\x06status\x12%\n" +
-	"\x0ewebhdfs_mounts\x18\x05 \x03(\tR\rwebhdfsMounts\"\x82\x02\n" +
+	"\x0ewebhdfs_mounts\x18\x05 \x03(\tR\rwebhdfsMounts\x129\n" +
+	"\n" +
+	"gone_since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tgoneSince\"\x82\x02\n" +
 	"\rScopeOverview\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x1d\n" +
 	"\n" +
@@ -1080,24 +1457,42 @@ const file_api_overview_proto_rawDesc = "" +
 	"peer_bytes\x18\x04 \x01(\x03R\tpeerBytes\x12!\n" +
 	"\forigin_bytes\x18\x05 \x01(\x03R\voriginBytes\x120\n" +
 	"\x14origin_fetched_bytes\x18\x06 \x01(\x03R\x12originFetchedBytes\"\x0f\n" +
-	"\rDoctorRequest\"]\n" +
+	"\rDoctorRequest\"\x8e\x01\n" +
 	"\x0eDoctorResponse\x121\n" +
 	"\bfindings\x18\x01 \x03(\v2\x15.lakecache.v1.FindingR\bfindings\x12\x18\n" +
-	"\amissing\x18\x02 \x03(\tR\amissing\"\x99\x01\n" +
+	"\amissing\x18\x02 \x03(\tR\amissing\x12/\n" +
+	"\averdict\x18\x03 \x01(\v2\x15.lakecache.v1.VerdictR\averdict\"\xc7\x01\n" +
 	"\aFinding\x12\x14\n" +
 	"\x05check\x18\x01 \x01(\tR\x05check\x122\n" +
 	"\bseverity\x18\x02 \x01(\x0e2\x16.lakecache.v1.SeverityR\bseverity\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12\x18\n" +
 	"\amembers\x18\x04 \x03(\tR\amembers\x12\x16\n" +
-	"\x06remedy\x18\x05 \x01(\tR\x06remedy\"&\n" +
+	"\x06remedy\x18\x05 \x01(\tR\x06remedy\x12\x12\n" +
+	"\x04kind\x18\x06 \x01(\tR\x04kind\x12\x18\n" +
+	"\asubject\x18\a \x01(\tR\asubject\"&\n" +
 	"\fCheckRequest\x12\x16\n" +
-	"\x06trials\x18\x01 \x01(\bR\x06trials\"\x81\x02\n" +
+	"\x06trials\x18\x01 \x01(\bR\x06trials\"\xb3\x02\n" +
 	"\rCheckResponse\x124\n" +
 	"\x06status\x18\x01 \x01(\v2\x1c.lakecache.v1.StatusResponseR\x06status\x123\n" +
 	"\aorigins\x18\x02 \x03(\v2\x19.lakecache.v1.OriginTrialR\aorigins\x121\n" +
 	"\x06gossip\x18\x03 \x01(\v2\x19.lakecache.v1.GossipTrialR\x06gossip\x12%\n" +
 	"\x0ewebhdfs_mounts\x18\x04 \x03(\tR\rwebhdfsMounts\x12+\n" +
-	"\x06recent\x18\x05 \x01(\v2\x13.lakecache.v1.TallyR\x06recent\"a\n" +
+	"\x06recent\x18\x05 \x01(\v2\x13.lakecache.v1.TallyR\x06recent\x120\n" +
+	"\x06report\x18\x06 \x01(\v2\x18.lakecache.v1.SelfReportR\x06report\"\x82\x02\n" +
+	"\n" +
+	"SelfReport\x121\n" +
+	"\bfindings\x18\x01 \x03(\v2\x15.lakecache.v1.FindingR\bfindings\x12<\n" +
+	"\ffailed_reads\x18\x02 \x03(\v2\x19.lakecache.v1.FailedReadsR\vfailedReads\x12E\n" +
+	"\tendpoints\x18\x03 \x03(\v2'.lakecache.v1.SelfReport.EndpointsEntryR\tendpoints\x1a<\n" +
+	"\x0eEndpointsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"r\n" +
+	"\vFailedReads\x12\x14\n" +
+	"\x05mount\x18\x01 \x01(\tR\x05mount\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x1d\n" +
+	"\n" +
+	"last_error\x18\x03 \x01(\tR\tlastError\x12\x18\n" +
+	"\aongoing\x18\x04 \x01(\bR\aongoing\"a\n" +
 	"\vOriginTrial\x12\x14\n" +
 	"\x05mount\x18\x01 \x01(\tR\x05mount\x12\x1d\n" +
 	"\n" +
@@ -1109,22 +1504,26 @@ const file_api_overview_proto_rawDesc = "" +
 	"\n" +
 	"unanswered\x18\x02 \x03(\tR\n" +
 	"unanswered\x12\x18\n" +
-	"\aavoided\x18\x03 \x03(\tR\aavoided*\x91\x01\n" +
+	"\aavoided\x18\x03 \x03(\tR\aavoided*\xb6\x01\n" +
 	"\x06Health\x12\r\n" +
 	"\tHEALTH_OK\x10\x00\x12\x14\n" +
 	"\x10HEALTH_RESTORING\x10\x01\x12\x12\n" +
 	"\x0eHEALTH_UNREADY\x10\x02\x12\x13\n" +
-	"\x0fHEALTH_DRAINING\x10\x03\x12\x15\n" +
+	"\x0fHEALTH_DRAINING\x10\x03\x12\x12\n" +
+	"\x0eHEALTH_PROBLEM\x10\a\x12\x15\n" +
 	"\x11HEALTH_DISK_FAULT\x10\x04\x12\x11\n" +
 	"\rHEALTH_SILENT\x10\x05\x12\x0f\n" +
-	"\vHEALTH_LOST\x10\x06*G\n" +
+	"\vHEALTH_LOST\x10\x06\x12\x0f\n" +
+	"\vHEALTH_LEFT\x10\b*G\n" +
 	"\bSeverity\x12\x0f\n" +
 	"\vSEVERITY_OK\x10\x00\x12\x14\n" +
 	"\x10SEVERITY_WARNING\x10\x01\x12\x14\n" +
 	"\x10SEVERITY_PROBLEM\x10\x022\x9a\x01\n" +
 	"\bOverview\x12I\n" +
 	"\bOverview\x12\x1d.lakecache.v1.OverviewRequest\x1a\x1e.lakecache.v1.OverviewResponse\x12C\n" +
-	"\x06Doctor\x12\x1b.lakecache.v1.DoctorRequest\x1a\x1c.lakecache.v1.DoctorResponse2K\n" +
+	"\x06Doctor\x12\x1b.lakecache.v1.DoctorRequest\x1a\x1c.lakecache.v1.DoctorResponse2P\n" +
+	"\x06Roster\x12F\n" +
+	"\aDismiss\x12\x1c.lakecache.v1.DismissRequest\x1a\x1d.lakecache.v1.DismissResponse2K\n" +
 	"\aCheckup\x12@\n" +
 	"\x05Check\x12\x1a.lakecache.v1.CheckRequest\x1a\x1b.lakecache.v1.CheckResponseB$Z\"github.com/lakecache/lakecache/apib\x06proto3"
 
@@ -1141,51 +1540,71 @@ func file_api_overview_proto_rawDescGZIP() []byte {
 }
 
 var file_api_overview_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_api_overview_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_api_overview_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_api_overview_proto_goTypes = []any{
-	(Health)(0),              // 0: lakecache.v1.Health
-	(Severity)(0),            // 1: lakecache.v1.Severity
-	(*OverviewRequest)(nil),  // 2: lakecache.v1.OverviewRequest
-	(*OverviewResponse)(nil), // 3: lakecache.v1.OverviewResponse
-	(*Member)(nil),           // 4: lakecache.v1.Member
-	(*NodeOverview)(nil),     // 5: lakecache.v1.NodeOverview
-	(*ScopeOverview)(nil),    // 6: lakecache.v1.ScopeOverview
-	(*Totals)(nil),           // 7: lakecache.v1.Totals
-	(*DoctorRequest)(nil),    // 8: lakecache.v1.DoctorRequest
-	(*DoctorResponse)(nil),   // 9: lakecache.v1.DoctorResponse
-	(*Finding)(nil),          // 10: lakecache.v1.Finding
-	(*CheckRequest)(nil),     // 11: lakecache.v1.CheckRequest
-	(*CheckResponse)(nil),    // 12: lakecache.v1.CheckResponse
-	(*OriginTrial)(nil),      // 13: lakecache.v1.OriginTrial
-	(*GossipTrial)(nil),      // 14: lakecache.v1.GossipTrial
-	(*StatusResponse)(nil),   // 15: lakecache.v1.StatusResponse
-	(*Tally)(nil),            // 16: lakecache.v1.Tally
+	(Health)(0),                   // 0: lakecache.v1.Health
+	(Severity)(0),                 // 1: lakecache.v1.Severity
+	(*DismissRequest)(nil),        // 2: lakecache.v1.DismissRequest
+	(*DismissResponse)(nil),       // 3: lakecache.v1.DismissResponse
+	(*OverviewRequest)(nil),       // 4: lakecache.v1.OverviewRequest
+	(*OverviewResponse)(nil),      // 5: lakecache.v1.OverviewResponse
+	(*Verdict)(nil),               // 6: lakecache.v1.Verdict
+	(*Member)(nil),                // 7: lakecache.v1.Member
+	(*NodeOverview)(nil),          // 8: lakecache.v1.NodeOverview
+	(*ScopeOverview)(nil),         // 9: lakecache.v1.ScopeOverview
+	(*Totals)(nil),                // 10: lakecache.v1.Totals
+	(*DoctorRequest)(nil),         // 11: lakecache.v1.DoctorRequest
+	(*DoctorResponse)(nil),        // 12: lakecache.v1.DoctorResponse
+	(*Finding)(nil),               // 13: lakecache.v1.Finding
+	(*CheckRequest)(nil),          // 14: lakecache.v1.CheckRequest
+	(*CheckResponse)(nil),         // 15: lakecache.v1.CheckResponse
+	(*SelfReport)(nil),            // 16: lakecache.v1.SelfReport
+	(*FailedReads)(nil),           // 17: lakecache.v1.FailedReads
+	(*OriginTrial)(nil),           // 18: lakecache.v1.OriginTrial
+	(*GossipTrial)(nil),           // 19: lakecache.v1.GossipTrial
+	nil,                           // 20: lakecache.v1.SelfReport.EndpointsEntry
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*StatusResponse)(nil),        // 22: lakecache.v1.StatusResponse
+	(*Tally)(nil),                 // 23: lakecache.v1.Tally
 }
 var file_api_overview_proto_depIdxs = []int32{
-	5,  // 0: lakecache.v1.OverviewResponse.nodes:type_name -> lakecache.v1.NodeOverview
-	4,  // 1: lakecache.v1.OverviewResponse.routers:type_name -> lakecache.v1.Member
-	6,  // 2: lakecache.v1.OverviewResponse.scopes:type_name -> lakecache.v1.ScopeOverview
-	7,  // 3: lakecache.v1.OverviewResponse.totals:type_name -> lakecache.v1.Totals
-	4,  // 4: lakecache.v1.NodeOverview.member:type_name -> lakecache.v1.Member
-	0,  // 5: lakecache.v1.NodeOverview.health:type_name -> lakecache.v1.Health
-	15, // 6: lakecache.v1.NodeOverview.status:type_name -> lakecache.v1.StatusResponse
-	10, // 7: lakecache.v1.DoctorResponse.findings:type_name -> lakecache.v1.Finding
-	1,  // 8: lakecache.v1.Finding.severity:type_name -> lakecache.v1.Severity
-	15, // 9: lakecache.v1.CheckResponse.status:type_name -> lakecache.v1.StatusResponse
-	13, // 10: lakecache.v1.CheckResponse.origins:type_name -> lakecache.v1.OriginTrial
-	14, // 11: lakecache.v1.CheckResponse.gossip:type_name -> lakecache.v1.GossipTrial
-	16, // 12: lakecache.v1.CheckResponse.recent:type_name -> lakecache.v1.Tally
-	2,  // 13: lakecache.v1.Overview.Overview:input_type -> lakecache.v1.OverviewRequest
-	8,  // 14: lakecache.v1.Overview.Doctor:input_type -> lakecache.v1.DoctorRequest
-	11, // 15: lakecache.v1.Checkup.Check:input_type -> lakecache.v1.CheckRequest
-	3,  // 16: lakecache.v1.Overview.Overview:output_type -> lakecache.v1.OverviewResponse
-	9,  // 17: lakecache.v1.Overview.Doctor:output_type -> lakecache.v1.DoctorResponse
-	12, // 18: lakecache.v1.Checkup.Check:output_type -> lakecache.v1.CheckResponse
-	16, // [16:19] is the sub-list for method output_type
-	13, // [13:16] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	8,  // 0: lakecache.v1.OverviewResponse.nodes:type_name -> lakecache.v1.NodeOverview
+	7,  // 1: lakecache.v1.OverviewResponse.routers:type_name -> lakecache.v1.Member
+	9,  // 2: lakecache.v1.OverviewResponse.scopes:type_name -> lakecache.v1.ScopeOverview
+	10, // 3: lakecache.v1.OverviewResponse.totals:type_name -> lakecache.v1.Totals
+	6,  // 4: lakecache.v1.OverviewResponse.verdict:type_name -> lakecache.v1.Verdict
+	8,  // 5: lakecache.v1.OverviewResponse.left:type_name -> lakecache.v1.NodeOverview
+	1,  // 6: lakecache.v1.Verdict.severity:type_name -> lakecache.v1.Severity
+	13, // 7: lakecache.v1.Verdict.findings:type_name -> lakecache.v1.Finding
+	21, // 8: lakecache.v1.Verdict.time:type_name -> google.protobuf.Timestamp
+	7,  // 9: lakecache.v1.NodeOverview.member:type_name -> lakecache.v1.Member
+	0,  // 10: lakecache.v1.NodeOverview.health:type_name -> lakecache.v1.Health
+	22, // 11: lakecache.v1.NodeOverview.status:type_name -> lakecache.v1.StatusResponse
+	21, // 12: lakecache.v1.NodeOverview.gone_since:type_name -> google.protobuf.Timestamp
+	13, // 13: lakecache.v1.DoctorResponse.findings:type_name -> lakecache.v1.Finding
+	6,  // 14: lakecache.v1.DoctorResponse.verdict:type_name -> lakecache.v1.Verdict
+	1,  // 15: lakecache.v1.Finding.severity:type_name -> lakecache.v1.Severity
+	22, // 16: lakecache.v1.CheckResponse.status:type_name -> lakecache.v1.StatusResponse
+	18, // 17: lakecache.v1.CheckResponse.origins:type_name -> lakecache.v1.OriginTrial
+	19, // 18: lakecache.v1.CheckResponse.gossip:type_name -> lakecache.v1.GossipTrial
+	23, // 19: lakecache.v1.CheckResponse.recent:type_name -> lakecache.v1.Tally
+	16, // 20: lakecache.v1.CheckResponse.report:type_name -> lakecache.v1.SelfReport
+	13, // 21: lakecache.v1.SelfReport.findings:type_name -> lakecache.v1.Finding
+	17, // 22: lakecache.v1.SelfReport.failed_reads:type_name -> lakecache.v1.FailedReads
+	20, // 23: lakecache.v1.SelfReport.endpoints:type_name -> lakecache.v1.SelfReport.EndpointsEntry
+	4,  // 24: lakecache.v1.Overview.Overview:input_type -> lakecache.v1.OverviewRequest
+	11, // 25: lakecache.v1.Overview.Doctor:input_type -> lakecache.v1.DoctorRequest
+	2,  // 26: lakecache.v1.Roster.Dismiss:input_type -> lakecache.v1.DismissRequest
+	14, // 27: lakecache.v1.Checkup.Check:input_type -> lakecache.v1.CheckRequest
+	5,  // 28: lakecache.v1.Overview.Overview:output_type -> lakecache.v1.OverviewResponse
+	12, // 29: lakecache.v1.Overview.Doctor:output_type -> lakecache.v1.DoctorResponse
+	3,  // 30: lakecache.v1.Roster.Dismiss:output_type -> lakecache.v1.DismissResponse
+	15, // 31: lakecache.v1.Checkup.Check:output_type -> lakecache.v1.CheckResponse
+	28, // [28:32] is the sub-list for method output_type
+	24, // [24:28] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_api_overview_proto_init() }
@@ -1195,16 +1614,16 @@ func file_api_overview_proto_init() {
 	}
 	file_api_admin_proto_init()
 	file_api_read_proto_init()
-	file_api_overview_proto_msgTypes[4].OneofWrappers = []any{}
+	file_api_overview_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_overview_proto_rawDesc), len(file_api_overview_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   13,
+			NumMessages:   19,
 			NumExtensions: 0,
-			NumServices:   2,
+			NumServices:   3,
 		},
 		GoTypes:           file_api_overview_proto_goTypes,
 		DependencyIndexes: file_api_overview_proto_depIdxs,

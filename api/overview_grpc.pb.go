@@ -30,9 +30,9 @@ const (
 // Overview describes the whole cluster, on a router. Its calls need the cluster secret, where there
 // is one, and wait at most 1.5 s for a node.
 type OverviewClient interface {
-	// Overview gives every member's state, and each scope's usage. JSON: GET /v1/overview.
+	// Overview gives the cluster's health, every member's state, and each scope's usage. JSON: GET /v1/overview.
 	Overview(ctx context.Context, in *OverviewRequest, opts ...grpc.CallOption) (*OverviewResponse, error)
-	// Doctor has every node try its origins and the gossip, and says what is wrong and what to do.
+	// Doctor has every node try its origins and the gossip first, and also lists the checks that passed.
 	// JSON: GET /v1/doctor.
 	Doctor(ctx context.Context, in *DoctorRequest, opts ...grpc.CallOption) (*DoctorResponse, error)
 }
@@ -72,9 +72,9 @@ func (c *overviewClient) Doctor(ctx context.Context, in *DoctorRequest, opts ...
 // Overview describes the whole cluster, on a router. Its calls need the cluster secret, where there
 // is one, and wait at most 1.5 s for a node.
 type OverviewServer interface {
-	// Overview gives every member's state, and each scope's usage. JSON: GET /v1/overview.
+	// Overview gives the cluster's health, every member's state, and each scope's usage. JSON: GET /v1/overview.
 	Overview(context.Context, *OverviewRequest) (*OverviewResponse, error)
-	// Doctor has every node try its origins and the gossip, and says what is wrong and what to do.
+	// Doctor has every node try its origins and the gossip first, and also lists the checks that passed.
 	// JSON: GET /v1/doctor.
 	Doctor(context.Context, *DoctorRequest) (*DoctorResponse, error)
 	mustEmbedUnimplementedOverviewServer()
@@ -171,6 +171,114 @@ var Overview_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
+	Roster_Dismiss_FullMethodName = "/lakecache.v1.Roster/Dismiss"
+)
+
+// RosterClient is the client API for Roster service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// Roster changes which nodes the cluster expects, on a router. It needs the cluster secret, where there is one.
+type RosterClient interface {
+	// Dismiss forgets a node that is lost or has left. JSON: POST /v1/dismiss.
+	Dismiss(ctx context.Context, in *DismissRequest, opts ...grpc.CallOption) (*DismissResponse, error)
+}
+
+type rosterClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewRosterClient(cc grpc.ClientConnInterface) RosterClient {
+	return &rosterClient{cc}
+}
+
+func (c *rosterClient) Dismiss(ctx context.Context, in *DismissRequest, opts ...grpc.CallOption) (*DismissResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DismissResponse)
+	err := c.cc.Invoke(ctx, Roster_Dismiss_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// RosterServer is the server API for Roster service.
+// All implementations must embed UnimplementedRosterServer
+// for forward compatibility.
+//
+// Roster changes which nodes the cluster expects, on a router. It needs the cluster secret, where there is one.
+type RosterServer interface {
+	// Dismiss forgets a node that is lost or has left. JSON: POST /v1/dismiss.
+	Dismiss(context.Context, *DismissRequest) (*DismissResponse, error)
+	mustEmbedUnimplementedRosterServer()
+}
+
+// UnimplementedRosterServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedRosterServer struct{}
+
+func (UnimplementedRosterServer) Dismiss(context.Context, *DismissRequest) (*DismissResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Dismiss not implemented")
+}
+func (UnimplementedRosterServer) mustEmbedUnimplementedRosterServer() {}
+func (UnimplementedRosterServer) testEmbeddedByValue()                {}
+
+// UnsafeRosterServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to RosterServer will
+// result in compilation errors.
+type UnsafeRosterServer interface {
+	mustEmbedUnimplementedRosterServer()
+}
+
+func RegisterRosterServer(s grpc.ServiceRegistrar, srv RosterServer) {
+	// If the following call panics, it indicates UnimplementedRosterServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&Roster_ServiceDesc, srv)
+}
+
+func _Roster_Dismiss_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DismissRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RosterServer).Dismiss(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Roster_Dismiss_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RosterServer).Dismiss(ctx, req.(*DismissRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+// Roster_ServiceDesc is the grpc.ServiceDesc for Roster service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var Roster_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "lakecache.v1.Roster",
+	HandlerType: (*RosterServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Dismiss",
+			Handler:    _Roster_Dismiss_Handler,
+		},
+	},
+	Streams:  []grpc.StreamDesc{},
+	Metadata: "api/overview.proto",
+}
+
+const (
 	Checkup_Check_FullMethodName = "/lakecache.v1.Checkup/Check"
 )
 
@@ -178,7 +286,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Checkup is what a router asks of one node for an overview. Its calls need the cluster secret,
+// Checkup is what a router asks of one member for an overview. Its calls need the cluster secret,
 // where there is one.
 type CheckupClient interface {
 	// Check gives the node's status, and if asked to, tries what the node depends on.
@@ -207,7 +315,7 @@ func (c *checkupClient) Check(ctx context.Context, in *CheckRequest, opts ...grp
 // All implementations must embed UnimplementedCheckupServer
 // for forward compatibility.
 //
-// Checkup is what a router asks of one node for an overview. Its calls need the cluster secret,
+// Checkup is what a router asks of one member for an overview. Its calls need the cluster secret,
 // where there is one.
 type CheckupServer interface {
 	// Check gives the node's status, and if asked to, tries what the node depends on.

@@ -21,6 +21,7 @@ import (
 	"github.com/lakecache/lakecache/internal/auth"
 	"github.com/lakecache/lakecache/internal/cli"
 	"github.com/lakecache/lakecache/internal/cluster/fleet"
+	"github.com/lakecache/lakecache/internal/cluster/health"
 	"github.com/lakecache/lakecache/internal/cluster/upkeep"
 	"github.com/lakecache/lakecache/internal/serve/rpc"
 	"github.com/lakecache/lakecache/membership"
@@ -43,6 +44,8 @@ type Process struct {
 	gossip *membership.Gossip
 	fleet  *fleet.Fleet
 	purges *upkeep.Purges
+
+	checkup health.Checkup
 
 	peers     *client.Peers
 	connected atomic.Pointer[membership.Snapshot] // the one that peers has

@@ -1,56 +1,14 @@
-package rpc
+package health
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"math"
 	"slices"
 
-	"golang.org/x/sync/singleflight"
-	"google.golang.org/grpc"
-
 	"github.com/lakecache/lakecache/api"
-	"github.com/lakecache/lakecache/internal/cluster/fleet"
 	"github.com/lakecache/lakecache/membership"
 )
-
-// Overview is a router's Overview service.
-type Overview struct {
-	api.UnimplementedOverviewServer
-	Fleet *fleet.Fleet
-	// TryGossip gives the router's own view of the members.
-	TryGossip func() *api.GossipTrial
-
-	rounds singleflight.Group // so that many open consoles cost the nodes no more than one
-}
-
-// Register adds the service to a server.
-func (o *Overview) Register(s *Server) {
-	s.Register(&api.Overview_ServiceDesc, o, Cluster, Routes{"Overview": "GET /v1/overview", "Doctor": "GET /v1/doctor"})
-}
-
-// Overview implements [api.OverviewServer].
-func (o *Overview) Overview(ctx context.Context, _ *api.OverviewRequest) (*api.OverviewResponse, error) {
-	response, _, _ := o.rounds.Do("overview", func() (any, error) {
-		return overviewOf(o.check(context.WithoutCancel(ctx), false)), nil
-	})
-	return response.(*api.OverviewResponse), nil
-}
-
-// check asks every node, and returns the snapshot that named them, with their answers by ID.
-func (o *Overview) check(ctx context.Context, trials bool) (*membership.Snapshot, map[string]*api.CheckResponse) {
-	snapshot := o.Fleet.Snapshot()
-	pinned := &fleet.Fleet{Snapshot: func() *membership.Snapshot { return snapshot }, Conn: o.Fleet.Conn}
-	answers, _ := fleet.Ask(ctx, pinned, func(ctx context.Context, conn *grpc.ClientConn) (*api.CheckResponse, error) {
-		return api.NewCheckupClient(conn).Check(ctx, &api.CheckRequest{Trials: trials})
-	})
-	checks := make(map[string]*api.CheckResponse, len(answers))
-	for _, answer := range answers {
-		checks[answer.Node.ID] = answer.Value
-	}
-	return snapshot, checks
-}
 
 // overviewOf takes the statuses over, and drops their scopes once it has summed them.
 func overviewOf(snapshot *membership.Snapshot, checks map[string]*api.CheckResponse) *api.OverviewResponse {

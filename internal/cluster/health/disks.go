@@ -1,4 +1,4 @@
-package rpc
+package health
 
 import (
 	"fmt"
@@ -6,6 +6,30 @@ import (
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/ring"
 )
+
+const lowFreeBytes = 1 << 30
+
+func (e *examination) disks() {
+	for _, id := range e.answered() {
+		status := e.checks[id].GetStatus()
+		roomBytes, well := status.GetUsedBytes(), true
+		for _, disk := range status.GetDisks() {
+			roomBytes += disk.GetFreeBytes()
+			if disk.GetFault() != "" {
+				well = false
+				e.note(Problem, "disk_down", disk.GetDir(), fmt.Sprintf("%s is out of service: %s", disk.GetDir(), disk.GetFault()),
+					"Repair or replace the disk. The node takes it back once it works, and reads from the origin meanwhile.", id)
+			} else if disk.GetFreeBytes() < lowFreeBytes {
+				e.note(Warning, "disk_low", disk.GetDir(), fmt.Sprintf("the file system of %s has under %v free", disk.GetDir(), lake.Size(lowFreeBytes)),
+					"Free some space there, or lower --capacity. The node evicts pages to keep --min-free.", id)
+			}
+		}
+		if well && roomBytes < status.GetCapacityBytes() {
+			text := fmt.Sprintf("has room for only %v of its --capacity of %v", lake.Size(roomBytes), lake.Size(status.GetCapacityBytes()))
+			e.note(Warning, "no_room", text, text, "Lower --capacity, free some space, or add a disk with --dir.", id)
+		}
+	}
+}
 
 // A node is flagged if its weight is this many times what its part of the capacity would give it, or as
 // many times less.
@@ -42,7 +66,7 @@ func (e *examination) weights() {
 		}
 		text := fmt.Sprintf("has %.3g%% of the ring at weight %g, but %.3g%% of the capacity with %v, so it %s",
 			100*ofRing, n.weight, 100*ofCapacity, lake.Size(n.capacity), outcome)
-		e.note(text, warning, text, fmt.Sprintf(
+		e.note(Warning, "weight", text, text, fmt.Sprintf(
 			"Start every node with --weight auto, or with weights in proportion to --capacity. They can differ by up to %d times.", ring.MaxWeight), n.id)
 	}
 }

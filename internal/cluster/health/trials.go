@@ -1,4 +1,4 @@
-package rpc
+package health
 
 import (
 	"context"
@@ -6,13 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/origin"
-	"github.com/lakecache/lakecache/wire"
 )
 
 const (
@@ -22,49 +21,13 @@ const (
 	trialFiles = 8
 )
 
-// Checkup is a node's Checkup service.
-type Checkup struct {
-	api.UnimplementedCheckupServer
-	Admin *Admin
-	// TryGossip gives the node's view of the members, within a second.
-	TryGossip     func() *api.GossipTrial
-	WebHDFSMounts []string
-}
-
-// Check implements [api.CheckupServer].
-func (c *Checkup) Check(ctx context.Context, request *api.CheckRequest) (*api.CheckResponse, error) {
-	status, err := c.Admin.Status(ctx, &api.StatusRequest{})
-	if err != nil {
-		return nil, err
-	}
-	status.Members, status.DifferingMembers = nil, nil
-	response := &api.CheckResponse{Status: status, WebhdfsMounts: c.WebHDFSMounts}
-	if !request.GetTrials() {
-		return response, nil
-	}
-
-	var recent lake.Tally
-	for _, table := range c.Admin.Node.Tables(maxWindow) {
-		recent.Add(table.Tally)
-	}
-	response.Recent = wire.Tally(recent)
-	response.Origins = make([]*api.OriginTrial, len(status.GetMounts()))
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	for i, mount := range status.GetMounts() {
-		wg.Go(func() { response.Origins[i] = c.tryMount(ctx, mount.GetName()) })
-	}
-	response.Gossip = c.TryGossip()
-	return response, nil
-}
-
 // tryMount tries a mount's origin, or for a wildcard that of its first bucket.
-func (c *Checkup) tryMount(ctx context.Context, name string) *api.OriginTrial {
+func tryMount(ctx context.Context, n *node.Node, name string) *api.OriginTrial {
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
 	tried := name
 	if strings.Contains(name, "*") {
-		mounts, err := c.Admin.Node.ListMounts(ctx)
+		mounts, err := n.ListMounts(ctx)
 		switch i := slices.IndexFunc(mounts, func(m *lake.Mount) bool { return m.Wildcard == name }); {
 		case i >= 0:
 			tried = mounts[i].Name
@@ -74,7 +37,7 @@ func (c *Checkup) tryMount(ctx context.Context, name string) *api.OriginTrial {
 			return &api.OriginTrial{Mount: name, ReadError: "no bucket matches it, or the node may not list buckets"}
 		}
 	}
-	_, o, err := c.Admin.Node.Origin(tried)
+	_, o, err := n.Origin(tried)
 	if err != nil {
 		return &api.OriginTrial{Mount: name, RootError: validText(err.Error())}
 	}

@@ -1,4 +1,4 @@
-package rpc
+package health
 
 import (
 	"fmt"
@@ -32,7 +32,8 @@ func TestDoctorTellsEachFaultOfALargeClusterOnce(t *testing.T) {
 	for i := range 200 {
 		ids = append(ids, fmt.Sprintf("n%03d", i))
 	}
-	e := examination{overview: new(api.OverviewResponse), checks: map[string]*api.CheckResponse{}, router: "router", routerGossip: &api.GossipTrial{Alive: ids}}
+	e := examination{overview: new(api.OverviewResponse), checks: map[string]*api.CheckResponse{}, self: "router"}
+	e.routers = map[string]*api.CheckResponse{"router": {Gossip: &api.GossipTrial{Alive: ids}}}
 	for _, id := range ids[1:] {
 		e.overview.Nodes = append(e.overview.Nodes, &api.NodeOverview{Member: &api.Member{Id: id}, Share: 0.005})
 		e.checks[id] = &api.CheckResponse{
@@ -46,15 +47,16 @@ func TestDoctorTellsEachFaultOfALargeClusterOnce(t *testing.T) {
 	e.checks["n003"].Status.Disks = []*api.Disk{{Dir: "/nvme", Fault: "I/O error"}}
 
 	var got []string
-	for _, f := range e.diagnose().GetFindings() {
-		if f.GetSeverity() == problem && f.GetRemedy() != "" {
+	e.judge()
+	for _, f := range e.report() {
+		if f.GetSeverity() == Problem && f.GetRemedy() != "" {
 			got = append(got, fmt.Sprintf("%d from %s: %s", len(f.GetMembers()), f.GetMembers()[0], f.GetText()))
 		}
 	}
 	want := []string{
 		"200 from n000: can't reach mount lake: refused n000",
-		"1 from n001: doesn't see n199, which others do",
 		"1 from n002: gets no answer from n009, n010, n011, n012, n013 and 5 more to a ping over UDP",
+		"1 from n001: doesn't see n199, which others do",
 		"1 from n003: /nvme is out of service: I/O error",
 	}
 	if !slices.Equal(got, want) {
@@ -64,7 +66,7 @@ func TestDoctorTellsEachFaultOfALargeClusterOnce(t *testing.T) {
 
 func TestDoctorFlagsWeightsThatDontFitCapacities(t *testing.T) {
 	for bigWeight, want := range map[int32]string{1: "[big small]", 4: "[small]", 8: "[]", 16: "[small]"} {
-		e := examination{findings: map[string]*api.Finding{}, overview: new(api.OverviewResponse), checks: map[string]*api.CheckResponse{
+		e := examination{overview: new(api.OverviewResponse), checks: map[string]*api.CheckResponse{
 			"small": {Status: &api.StatusResponse{CapacityBytes: 8 << 20}}, "big": {Status: &api.StatusResponse{CapacityBytes: 64 << 20}},
 		}}
 		for id, weight := range map[string]int32{"small": 1, "big": bigWeight, "silent": 9} {
@@ -91,12 +93,12 @@ func TestDoctorSuggestsTrustWhenChecksAreMostOfTheOriginsRequests(t *testing.T) 
 		{33, 33, "s3://lake", ""},
 		{3, 0, "s3://lake", ""},
 	} {
-		e := examination{findings: map[string]*api.Finding{}, checks: map[string]*api.CheckResponse{"a": {
+		e := examination{checks: map[string]*api.CheckResponse{"a": {
 			Status: &api.StatusResponse{Settings: map[string]string{"mount lake": c.mount}},
 			Recent: &api.Tally{OriginRequests: map[string]int64{"head": c.heads, "get": c.gets}},
 		}}}
 		e.versionChecks()
-		if got := e.findings["checks"].GetRemedy(); !strings.Contains(got, c.remedy) || (got == "") != (c.remedy == "") {
+		if got := e.findings[[2]string{"version_checks"}].GetRemedy(); !strings.Contains(got, c.remedy) || (got == "") != (c.remedy == "") {
 			t.Errorf("%+v: the remedy is %q", c, got)
 		}
 	}
