@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/credentials"
 
 	"github.com/lakecache/lakecache/api"
+	"github.com/lakecache/lakecache/internal/network"
 	"github.com/lakecache/lakecache/lake"
 )
 
@@ -87,7 +88,7 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	if config.StallTimeout < 0 || config.RetryFor < 0 || config.RefreshEvery < 0 {
 		return nil, fmt.Errorf("%w: StallTimeout, RetryFor and RefreshEvery can't be negative", lake.ErrInvalid)
 	}
-	peers := PeersConfig{StallTimeout: config.StallTimeout, Log: config.Log}
+	peers := PeersConfig{Dial: network.Of(ctx).Dial, StallTimeout: config.StallTimeout, Log: config.Log}
 	if token := strings.TrimSpace(config.Token); token != "" {
 		peers.Token = func() string { return token }
 	}

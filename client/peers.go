@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,6 +33,8 @@ type PeersConfig struct {
 	Token func() string
 	// Credentials secure the connections. Nil means plain text.
 	Credentials credentials.TransportCredentials
+	// Dial connects to a node. The default is TCP.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// StallTimeout is as in [Config].
 	StallTimeout time.Duration
 	// Log hears when a node is avoided, and when it is back.
@@ -77,6 +80,9 @@ func NewPeers(config PeersConfig) *Peers {
 		options:      append(wire.DialOptions(), grpc.WithTransportCredentials(transport)),
 		stallTimeout: cmp.Or(config.StallTimeout, defaultStallTimeout),
 		log:          cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
+	}
+	if config.Dial != nil {
+		p.options = append(p.options, grpc.WithContextDialer(config.Dial))
 	}
 	if config.Token != nil {
 		p.options = append(p.options, grpc.WithPerRPCCredentials(bearer(config.Token)))

@@ -39,8 +39,10 @@ type Config struct {
 	// Log takes changes of membership and refusals. The default discards them.
 	Log *slog.Logger
 
+	// Transport carries the gossip in place of sockets at Bind.
+	Transport memberlist.NodeAwareTransport
+
 	// Tests replace these.
-	transport    memberlist.NodeAwareTransport
 	lookup       func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	newRing      func([]ring.Member) (*ring.Ring, error)
 	uncompressed bool

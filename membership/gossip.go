@@ -98,7 +98,7 @@ func (g *Gossip) configure(config Config) (err error) {
 func (g *Gossip) start() (err error) {
 	config := g.config.forMemberlist()
 	config.Logger = log.New(g.log, "", 0)
-	if config.Transport = g.config.transport; config.Transport == nil {
+	if config.Transport = g.config.Transport; config.Transport == nil {
 		if config.Transport, err = listen(g.config.Bind, config.Logger); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"net"
 	"slices"
 
+	"github.com/hashicorp/memberlist"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
@@ -17,7 +18,7 @@ import (
 
 // connect prepares the way to the cache nodes, which has none to reach until the gossip runs.
 func (p *Process) connect() {
-	config := client.PeersConfig{Token: p.guard.PeerToken, StallTimeout: p.flags.StallTimeout, Log: p.log}
+	config := client.PeersConfig{Token: p.guard.PeerToken, Dial: p.network.Dial, StallTimeout: p.flags.StallTimeout, Log: p.log}
 	if p.tls != nil {
 		config.Credentials = p.tls.PeerCredentials(p.flags.TLSServerName)
 	}
@@ -31,7 +32,7 @@ func (c *cacheNode) otherNodes() node.Peers {
 	if c.tls != nil {
 		return c.peers
 	}
-	peers := splice.NewPeers(c.peers, c.guard.PeerToken, func(id string) string {
+	peers := splice.NewPeers(c.peers, c.network, c.guard.PeerToken, func(id string) string {
 		if m, ok := c.snapshot().Node(id); ok && !c.peers.Avoids(id) && sameHost(m.HTTP, m.GRPC) {
 			return m.HTTP
 		}
@@ -68,10 +69,18 @@ func (p *Process) snapshot() *membership.Snapshot {
 	return snapshot
 }
 
+// A gossipNetwork also carries the gossip, which otherwise binds the machine's sockets itself.
+type gossipNetwork interface {
+	Gossip(address string) memberlist.NodeAwareTransport
+}
+
 // bindGossip makes the process a member, which joins the others when it runs.
 func (p *Process) bindGossip(address string, self membership.Member) (err error) {
 	config := membership.Config{
 		Self: self, Cluster: p.flags.Cluster, Bind: address, Advertise: p.flags.Advertise, Join: p.flags.Join, Log: p.log,
+	}
+	if simulated, ok := p.network.(gossipNetwork); ok {
+		config.Transport = simulated.Gossip(address)
 	}
 	if p.secrets != nil {
 		config.Keys = p.secrets.GossipKeys()

@@ -32,7 +32,7 @@ type listener struct {
 
 // listen binds the address that a flag gives.
 func (p *Process) listen(flag, address string) (*listener, error) {
-	l, err := net.Listen("tcp", address)
+	l, err := p.network.Listen(address)
 	if err != nil {
 		return nil, fmt.Errorf("--%s: %w; stop what holds the address, or choose another", flag, err)
 	}
@@ -84,12 +84,13 @@ type limited struct {
 func (l *limited) Accept() (net.Conn, error) {
 	for {
 		conn, err := l.Listener.Accept()
-		if err != nil {
-			return nil, err
+		tcp, ok := conn.(*net.TCPConn)
+		if !ok { // an error, or a simulation's connection, which takes no descriptor
+			return conn, err
 		}
 		select {
 		case l.slots <- struct{}{}:
-			return &limitedConn{conn.(*net.TCPConn), sync.OnceFunc(func() { <-l.slots })}, nil
+			return &limitedConn{tcp, sync.OnceFunc(func() { <-l.slots })}, nil
 		default:
 			conn.Close()
 		}

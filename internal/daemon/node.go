@@ -56,7 +56,7 @@ func (r Registry) NewNode(ctx context.Context, args []string, stdout, logs io.Wr
 	if flags.WebHDFS != "" {
 		addresses["webhdfs"] = flags.WebHDFS
 	}
-	return newProcess(&flags.Common, logs, addresses, func(p *Process) error {
+	return newProcess(ctx, &flags.Common, logs, addresses, func(p *Process) error {
 		opened := &origins{registry: r, flags: flags, log: p.log}
 		return (&cacheNode{Process: p, flags: flags, args: args, values: values, origins: opened}).build(ctx)
 	})

@@ -23,6 +23,7 @@ import (
 	"github.com/lakecache/lakecache/internal/cluster/fleet"
 	"github.com/lakecache/lakecache/internal/cluster/health"
 	"github.com/lakecache/lakecache/internal/cluster/upkeep"
+	"github.com/lakecache/lakecache/internal/network"
 	"github.com/lakecache/lakecache/internal/serve/rpc"
 	"github.com/lakecache/lakecache/membership"
 )
@@ -33,6 +34,7 @@ const leaveTimeout = 3 * time.Second
 // A Process is a daemon whose addresses are bound. [Process.Run] serves on them.
 type Process struct {
 	flags    *Common
+	network  network.Network
 	log      *slog.Logger
 	registry *prometheus.Registry
 
@@ -62,8 +64,8 @@ type Process struct {
 }
 
 // newProcess sets up what both daemons have, and lets build add the rest.
-func newProcess(flags *Common, logs io.Writer, addresses map[string]string, build func(*Process) error) (*Process, error) {
-	p := &Process{flags: flags, log: newLogger(flags, logs), registry: prometheus.NewRegistry()}
+func newProcess(ctx context.Context, flags *Common, logs io.Writer, addresses map[string]string, build func(*Process) error) (*Process, error) {
+	p := &Process{flags: flags, network: network.Of(ctx), log: newLogger(flags, logs), registry: prometheus.NewRegistry()}
 	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	p.catchHangups()
 	err := flags.check(addresses)

@@ -23,13 +23,13 @@ Example:
 	affinity-router --join 127.0.0.1:7072`
 
 // NewRouter reads affinity-router's arguments and binds its addresses.
-func NewRouter(_ context.Context, args []string, stdout, logs io.Writer) (*Process, error) {
+func NewRouter(ctx context.Context, args []string, stdout, logs io.Writer) (*Process, error) {
 	flags := new(RouterFlags)
 	if _, err := cli.Parse(flags, "affinity-router", args, stdout, kong.Description(routerHelp)); err != nil {
 		return nil, err
 	}
 	addresses := map[string]string{"http": flags.HTTP, "grpc": flags.GRPC, "gossip": flags.Gossip}
-	return newProcess(&flags.Common, logs, addresses, func(p *Process) error {
+	return newProcess(ctx, &flags.Common, logs, addresses, func(p *Process) error {
 		grpc, routes, err := p.listenRPC(flags.GRPC, "http", flags.HTTP)
 		if err != nil {
 			return err

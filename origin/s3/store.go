@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -20,6 +19,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/logging"
 
+	"github.com/lakecache/lakecache/internal/network"
 	"github.com/lakecache/lakecache/lake"
 )
 
@@ -64,7 +64,7 @@ func newStore(ctx context.Context, m *lake.Mount, p pace) (*store, error) {
 		return nil, err
 	}
 	s.maxAttempts = cmp.Or(cfg.RetryMaxAttempts, maxAttempts)
-	s.transport, s.replays = newTransport(&cfg), newTransport(&cfg)
+	s.transport, s.replays = newTransport(&cfg, network.Of(ctx)), newTransport(&cfg, network.Of(ctx))
 	s.replays.Proxy = func(r *http.Request) (*url.URL, error) {
 		if r.URL.Scheme == "http" {
 			return nil, nil // a proxy would go where the caller's Host says, unless it only tunnels
@@ -75,9 +75,9 @@ func newStore(ctx context.Context, m *lake.Mount, p pace) (*store, error) {
 	return s, nil
 }
 
-func newTransport(cfg *aws.Config) *http.Transport {
+func newTransport(cfg *aws.Config, over network.Network) *http.Transport {
 	t := cfg.HTTPClient.(*awshttp.BuildableClient).GetTransport() // it trusts AWS_CA_BUNDLE
-	t.DialContext = (&net.Dialer{Timeout: dialTimeout}).DialContext
+	t.DialContext = network.Dialer(over, dialTimeout)
 	t.MaxIdleConns, t.MaxIdleConnsPerHost = 256, 256
 	t.DisableCompression = true // an object stored with Content-Encoding: gzip is read as stored
 	return t

@@ -30,7 +30,7 @@ func layers() [][]string {
 		{"node", "router", "client"},
 		{"pagestore", "meta", "policy", "origin", "membership", "wire", "digest"},
 		{"internal/wear"},
-		{"ring", "api", "lake", "internal/backlog", "internal/partition", "internal/saved"},
+		{"ring", "api", "lake", "internal/backlog", "internal/network", "internal/partition", "internal/saved"},
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/lakecache/lakecache/internal/network"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/wire"
 )
@@ -38,8 +39,8 @@ type conn struct {
 	idleSince time.Time
 }
 
-func dial(ctx context.Context, address string) (*conn, error) {
-	socket, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", address)
+func dial(ctx context.Context, over network.Network, address string) (*conn, error) {
+	socket, err := network.Dialer(over, patience)(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}

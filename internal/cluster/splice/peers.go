@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lakecache/lakecache/internal/network"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
 )
@@ -22,6 +23,7 @@ const (
 // Peers is a [node.Peers] that takes the shortcut where it can. It is safe for concurrent use.
 type Peers struct {
 	node.Peers
+	network network.Network
 	token   func() string
 	address func(id string) string
 
@@ -39,8 +41,8 @@ type pool struct {
 
 // NewPeers puts the shortcut in front of other peers. address gives a node's S3 port, or "" for a node
 // that isn't worth trying.
-func NewPeers(others node.Peers, token func() string, address func(id string) string) *Peers {
-	return &Peers{Peers: others, token: token, address: address, pools: map[string]*pool{}}
+func NewPeers(others node.Peers, over network.Network, token func() string, address func(id string) string) *Peers {
+	return &Peers{Peers: others, network: over, token: token, address: address, pools: map[string]*pool{}}
 }
 
 // Read implements [node.Peers].
@@ -67,7 +69,7 @@ func (p *Peers) readHeld(ctx context.Context, address, uri string, r *lake.Reque
 	var held int64
 	var err error
 	if c == nil {
-		c, err = dial(ctx, address)
+		c, err = dial(ctx, p.network, address)
 	}
 	if err == nil {
 		held, err = c.ask(p.token(), uri, r.Want, off, n)

@@ -21,6 +21,7 @@ import (
 
 	"github.com/lakecache/lakecache/internal/auth"
 	"github.com/lakecache/lakecache/internal/cluster/splice"
+	"github.com/lakecache/lakecache/internal/network"
 	"github.com/lakecache/lakecache/internal/serve/http1"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
@@ -111,7 +112,7 @@ func (p *pair) Read(_ context.Context, _, _ string, _ lake.Request, off, n int64
 
 // read reads a range into dst through peers that have no history.
 func (p *pair) read(ctx context.Context, off, n int64, dst io.Writer) (lake.Tally, error) {
-	peers := splice.NewPeers(p, func() string { return "" }, func(string) string { return p.address })
+	peers := splice.NewPeers(p, network.Of(context.Background()), func() string { return "" }, func(string) string { return p.address })
 	running, stop := context.WithCancel(context.Background())
 	var ran sync.WaitGroup
 	ran.Go(func() { _ = peers.Run(running) })
@@ -273,7 +274,7 @@ func TestConnectionsAreReusedAndNeverMixAnswers(t *testing.T) {
 		mu.Unlock()
 		splice.Serve(x, p.owner, auth.NewGuard(nil))
 	})
-	peers := splice.NewPeers(p, func() string { return "" }, func(string) string { return p.address })
+	peers := splice.NewPeers(p, network.Of(t.Context()), func() string { return "" }, func(string) string { return p.address })
 	var wg sync.WaitGroup
 	wg.Go(func() { _ = peers.Run(t.Context()) })
 	t.Cleanup(wg.Wait)
