@@ -529,7 +529,9 @@ type Predicate struct {
 	Op string `protobuf:"bytes,2,opt,name=op,proto3" json:"op,omitempty"`
 	// None for the null tests, any number for "in", else one. They are read by the column's type:
 	// 12.5, true, 2024-01-31, 23:59:59.5, 2024-01-31T23:59:59Z, 0x00ff for binary, or the text itself.
-	Values        []string `protobuf:"bytes,3,rep,name=values,proto3" json:"values,omitempty"`
+	Values []string `protobuf:"bytes,3,rep,name=values,proto3" json:"values,omitempty"`
+	// If set, the column is the one with this field ID, whatever its name in the file.
+	FieldId       int32 `protobuf:"varint,4,opt,name=field_id,json=fieldId,proto3" json:"field_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -585,12 +587,24 @@ func (x *Predicate) GetValues() []string {
 	return nil
 }
 
+func (x *Predicate) GetFieldId() int32 {
+	if x != nil {
+		return x.FieldId
+	}
+	return 0
+}
+
 type PruneRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 1,000. A version is only a hint, which saves a stat: the answer may be for a newer one.
-	Files         []*FileInfo  `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
-	Predicates    []*Predicate `protobuf:"bytes,2,rep,name=predicates,proto3" json:"predicates,omitempty"`
-	TargetBytes   int64        `protobuf:"varint,3,opt,name=target_bytes,json=targetBytes,proto3" json:"target_bytes,omitempty"`
+	Files       []*FileInfo  `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	Predicates  []*Predicate `protobuf:"bytes,2,rep,name=predicates,proto3" json:"predicates,omitempty"`
+	TargetBytes int64        `protobuf:"varint,3,opt,name=target_bytes,json=targetBytes,proto3" json:"target_bytes,omitempty"`
+	// Further predicates, which have field IDs. They are apart so that a node which knows of no field
+	// IDs ignores them, and doesn't go by their names.
+	FieldPredicates []*Predicate `protobuf:"bytes,4,rep,name=field_predicates,json=fieldPredicates,proto3" json:"field_predicates,omitempty"`
+	// The files' table format never rewrites them.
+	Immutable     bool `protobuf:"varint,5,opt,name=immutable,proto3" json:"immutable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -644,6 +658,20 @@ func (x *PruneRequest) GetTargetBytes() int64 {
 		return x.TargetBytes
 	}
 	return 0
+}
+
+func (x *PruneRequest) GetFieldPredicates() []*Predicate {
+	if x != nil {
+		return x.FieldPredicates
+	}
+	return nil
+}
+
+func (x *PruneRequest) GetImmutable() bool {
+	if x != nil {
+		return x.Immutable
+	}
+	return false
 }
 
 type PruneResponse struct {
@@ -808,9 +836,14 @@ type PlanRequest struct {
 	// Makes one split of a file whose footer can't be used, where the call would otherwise fail.
 	KeepUnreadable bool `protobuf:"varint,4,opt,name=keep_unreadable,json=keepUnreadable,proto3" json:"keep_unreadable,omitempty"`
 	// As in PlaceRequest.
-	Load          map[string]int32 `protobuf:"bytes,5,rep,name=load,proto3" json:"load,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	MaxPerNode    int32            `protobuf:"varint,6,opt,name=max_per_node,json=maxPerNode,proto3" json:"max_per_node,omitempty"`
-	Choices       int32            `protobuf:"varint,7,opt,name=choices,proto3" json:"choices,omitempty"`
+	Load       map[string]int32 `protobuf:"bytes,5,rep,name=load,proto3" json:"load,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	MaxPerNode int32            `protobuf:"varint,6,opt,name=max_per_node,json=maxPerNode,proto3" json:"max_per_node,omitempty"`
+	Choices    int32            `protobuf:"varint,7,opt,name=choices,proto3" json:"choices,omitempty"`
+	// In place of paths: the folder of an Iceberg or Delta table, or an Iceberg metadata file. Only its
+	// live files are planned, and the predicates rule out partitions too.
+	Table string `protobuf:"bytes,8,opt,name=table,proto3" json:"table,omitempty"`
+	// An Iceberg snapshot's ID, branch or tag, or a Delta version. The default is the current one.
+	Snapshot      string `protobuf:"bytes,9,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -894,6 +927,20 @@ func (x *PlanRequest) GetChoices() int32 {
 	return 0
 }
 
+func (x *PlanRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *PlanRequest) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
 type PlanResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In order of path and offset. At most 100,000.
@@ -907,8 +954,10 @@ type PlanResponse struct {
 	Warnings []string `protobuf:"bytes,6,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// What the nodes read from the origin for this plan.
 	OriginFetchedBytes int64 `protobuf:"varint,7,opt,name=origin_fetched_bytes,json=originFetchedBytes,proto3" json:"origin_fetched_bytes,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// The ID of the table's Iceberg snapshot, or its Delta version.
+	Snapshot      string `protobuf:"bytes,8,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlanResponse) Reset() {
@@ -990,6 +1039,13 @@ func (x *PlanResponse) GetOriginFetchedBytes() int64 {
 	return 0
 }
 
+func (x *PlanResponse) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
 // A PlannedSplit starts and ends at the edges of groups.
 type PlannedSplit struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -999,9 +1055,11 @@ type PlannedSplit struct {
 	// Pass this on in the read context: the offsets hold for no other version.
 	Version *Version `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
 	// The indexes of the split's groups in the file, and their rows.
-	Groups        []int32    `protobuf:"varint,5,rep,packed,name=groups,proto3" json:"groups,omitempty"`
-	Rows          int64      `protobuf:"varint,6,opt,name=rows,proto3" json:"rows,omitempty"`
-	Placement     *Placement `protobuf:"bytes,7,opt,name=placement,proto3" json:"placement,omitempty"`
+	Groups    []int32    `protobuf:"varint,5,rep,packed,name=groups,proto3" json:"groups,omitempty"`
+	Rows      int64      `protobuf:"varint,6,opt,name=rows,proto3" json:"rows,omitempty"`
+	Placement *Placement `protobuf:"bytes,7,opt,name=placement,proto3" json:"placement,omitempty"`
+	// The table may have deleted some of these rows. The reader must apply its deletes.
+	HasDeletes    bool `protobuf:"varint,8,opt,name=has_deletes,json=hasDeletes,proto3" json:"has_deletes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1085,6 +1143,13 @@ func (x *PlannedSplit) GetPlacement() *Placement {
 	return nil
 }
 
+func (x *PlannedSplit) GetHasDeletes() bool {
+	if x != nil {
+		return x.HasDeletes
+	}
+	return false
+}
+
 var File_api_footer_proto protoreflect.FileDescriptor
 
 const file_api_footer_proto_rawDesc = "" +
@@ -1126,17 +1191,20 @@ const file_api_footer_proto_rawDesc = "" +
 	"\bdoubtful\x18\x05 \x01(\bR\bdoubtfulB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\b\n" +
-	"\x06_nulls\"K\n" +
+	"\x06_nulls\"f\n" +
 	"\tPredicate\x12\x16\n" +
 	"\x06column\x18\x01 \x01(\tR\x06column\x12\x0e\n" +
 	"\x02op\x18\x02 \x01(\tR\x02op\x12\x16\n" +
-	"\x06values\x18\x03 \x03(\tR\x06values\"\x98\x01\n" +
+	"\x06values\x18\x03 \x03(\tR\x06values\x12\x19\n" +
+	"\bfield_id\x18\x04 \x01(\x05R\afieldId\"\xfa\x01\n" +
 	"\fPruneRequest\x12,\n" +
 	"\x05files\x18\x01 \x03(\v2\x16.lakecache.v1.FileInfoR\x05files\x127\n" +
 	"\n" +
 	"predicates\x18\x02 \x03(\v2\x17.lakecache.v1.PredicateR\n" +
 	"predicates\x12!\n" +
-	"\ftarget_bytes\x18\x03 \x01(\x03R\vtargetBytes\"\x8d\x01\n" +
+	"\ftarget_bytes\x18\x03 \x01(\x03R\vtargetBytes\x12B\n" +
+	"\x10field_predicates\x18\x04 \x03(\v2\x17.lakecache.v1.PredicateR\x0ffieldPredicates\x12\x1c\n" +
+	"\timmutable\x18\x05 \x01(\bR\timmutable\"\x8d\x01\n" +
 	"\rPruneResponse\x12.\n" +
 	"\x05files\x18\x01 \x03(\v2\x18.lakecache.v1.PrunedFileR\x05files\x12\x1a\n" +
 	"\bwarnings\x18\x02 \x03(\tR\bwarnings\x120\n" +
@@ -1150,7 +1218,7 @@ const file_api_footer_proto_rawDesc = "" +
 	"unreadable\x18\x04 \x01(\tR\n" +
 	"unreadable\x12\x16\n" +
 	"\x06folder\x18\x05 \x01(\bR\x06folder\x12\x16\n" +
-	"\x06target\x18\x06 \x01(\tR\x06target\"\xd6\x02\n" +
+	"\x06target\x18\x06 \x01(\tR\x06target\"\x88\x03\n" +
 	"\vPlanRequest\x12\x14\n" +
 	"\x05paths\x18\x01 \x03(\tR\x05paths\x12!\n" +
 	"\ftarget_bytes\x18\x02 \x01(\x03R\vtargetBytes\x127\n" +
@@ -1161,10 +1229,12 @@ const file_api_footer_proto_rawDesc = "" +
 	"\x04load\x18\x05 \x03(\v2#.lakecache.v1.PlanRequest.LoadEntryR\x04load\x12 \n" +
 	"\fmax_per_node\x18\x06 \x01(\x05R\n" +
 	"maxPerNode\x12\x18\n" +
-	"\achoices\x18\a \x01(\x05R\achoices\x1a7\n" +
+	"\achoices\x18\a \x01(\x05R\achoices\x12\x14\n" +
+	"\x05table\x18\b \x01(\tR\x05table\x12\x1a\n" +
+	"\bsnapshot\x18\t \x01(\tR\bsnapshot\x1a7\n" +
 	"\tLoadEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x8d\x02\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xa9\x02\n" +
 	"\fPlanResponse\x122\n" +
 	"\x06splits\x18\x01 \x03(\v2\x1a.lakecache.v1.PlannedSplitR\x06splits\x12(\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x12.lakecache.v1.NodeR\x05nodes\x12\x14\n" +
@@ -1172,7 +1242,8 @@ const file_api_footer_proto_rawDesc = "" +
 	"\x06groups\x18\x04 \x01(\x03R\x06groups\x12#\n" +
 	"\rpruned_groups\x18\x05 \x01(\x03R\fprunedGroups\x12\x1a\n" +
 	"\bwarnings\x18\x06 \x03(\tR\bwarnings\x120\n" +
-	"\x14origin_fetched_bytes\x18\a \x01(\x03R\x12originFetchedBytes\"\xe6\x01\n" +
+	"\x14origin_fetched_bytes\x18\a \x01(\x03R\x12originFetchedBytes\x12\x1a\n" +
+	"\bsnapshot\x18\b \x01(\tR\bsnapshot\"\x87\x02\n" +
 	"\fPlannedSplit\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x16\n" +
@@ -1180,7 +1251,9 @@ const file_api_footer_proto_rawDesc = "" +
 	"\aversion\x18\x04 \x01(\v2\x15.lakecache.v1.VersionR\aversion\x12\x16\n" +
 	"\x06groups\x18\x05 \x03(\x05R\x06groups\x12\x12\n" +
 	"\x04rows\x18\x06 \x01(\x03R\x04rows\x125\n" +
-	"\tplacement\x18\a \x01(\v2\x17.lakecache.v1.PlacementR\tplacement*R\n" +
+	"\tplacement\x18\a \x01(\v2\x17.lakecache.v1.PlacementR\tplacement\x12\x1f\n" +
+	"\vhas_deletes\x18\b \x01(\bR\n" +
+	"hasDeletes*R\n" +
 	"\n" +
 	"FooterView\x12\x14\n" +
 	"\x10FOOTER_VIEW_FULL\x10\x00\x12\x16\n" +
@@ -1239,26 +1312,27 @@ var file_api_footer_proto_depIdxs = []int32{
 	3,  // 7: lakecache.v1.Chunk.ranges:type_name -> lakecache.v1.ByteRange
 	17, // 8: lakecache.v1.PruneRequest.files:type_name -> lakecache.v1.FileInfo
 	7,  // 9: lakecache.v1.PruneRequest.predicates:type_name -> lakecache.v1.Predicate
-	10, // 10: lakecache.v1.PruneResponse.files:type_name -> lakecache.v1.PrunedFile
-	16, // 11: lakecache.v1.PrunedFile.version:type_name -> lakecache.v1.Version
-	13, // 12: lakecache.v1.PrunedFile.splits:type_name -> lakecache.v1.PlannedSplit
-	7,  // 13: lakecache.v1.PlanRequest.predicates:type_name -> lakecache.v1.Predicate
-	14, // 14: lakecache.v1.PlanRequest.load:type_name -> lakecache.v1.PlanRequest.LoadEntry
-	13, // 15: lakecache.v1.PlanResponse.splits:type_name -> lakecache.v1.PlannedSplit
-	18, // 16: lakecache.v1.PlanResponse.nodes:type_name -> lakecache.v1.Node
-	16, // 17: lakecache.v1.PlannedSplit.version:type_name -> lakecache.v1.Version
-	19, // 18: lakecache.v1.PlannedSplit.placement:type_name -> lakecache.v1.Placement
-	1,  // 19: lakecache.v1.Footers.Footer:input_type -> lakecache.v1.FooterRequest
-	8,  // 20: lakecache.v1.Footers.Prune:input_type -> lakecache.v1.PruneRequest
-	11, // 21: lakecache.v1.Planner.Plan:input_type -> lakecache.v1.PlanRequest
-	2,  // 22: lakecache.v1.Footers.Footer:output_type -> lakecache.v1.FooterResponse
-	9,  // 23: lakecache.v1.Footers.Prune:output_type -> lakecache.v1.PruneResponse
-	12, // 24: lakecache.v1.Planner.Plan:output_type -> lakecache.v1.PlanResponse
-	22, // [22:25] is the sub-list for method output_type
-	19, // [19:22] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	7,  // 10: lakecache.v1.PruneRequest.field_predicates:type_name -> lakecache.v1.Predicate
+	10, // 11: lakecache.v1.PruneResponse.files:type_name -> lakecache.v1.PrunedFile
+	16, // 12: lakecache.v1.PrunedFile.version:type_name -> lakecache.v1.Version
+	13, // 13: lakecache.v1.PrunedFile.splits:type_name -> lakecache.v1.PlannedSplit
+	7,  // 14: lakecache.v1.PlanRequest.predicates:type_name -> lakecache.v1.Predicate
+	14, // 15: lakecache.v1.PlanRequest.load:type_name -> lakecache.v1.PlanRequest.LoadEntry
+	13, // 16: lakecache.v1.PlanResponse.splits:type_name -> lakecache.v1.PlannedSplit
+	18, // 17: lakecache.v1.PlanResponse.nodes:type_name -> lakecache.v1.Node
+	16, // 18: lakecache.v1.PlannedSplit.version:type_name -> lakecache.v1.Version
+	19, // 19: lakecache.v1.PlannedSplit.placement:type_name -> lakecache.v1.Placement
+	1,  // 20: lakecache.v1.Footers.Footer:input_type -> lakecache.v1.FooterRequest
+	8,  // 21: lakecache.v1.Footers.Prune:input_type -> lakecache.v1.PruneRequest
+	11, // 22: lakecache.v1.Planner.Plan:input_type -> lakecache.v1.PlanRequest
+	2,  // 23: lakecache.v1.Footers.Footer:output_type -> lakecache.v1.FooterResponse
+	9,  // 24: lakecache.v1.Footers.Prune:output_type -> lakecache.v1.PruneResponse
+	12, // 25: lakecache.v1.Planner.Plan:output_type -> lakecache.v1.PlanResponse
+	23, // [23:26] is the sub-list for method output_type
+	20, // [20:23] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_api_footer_proto_init() }

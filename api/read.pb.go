@@ -294,7 +294,9 @@ type FileInfo struct {
 	Checked *Checked `protobuf:"bytes,5,opt,name=checked,proto3" json:"checked,omitempty"`
 	// Set if the version couldn't be checked because the origin is failing, to how long ago it was last
 	// known to be current. That takes stale_if_error.
-	Stale         *durationpb.Duration `protobuf:"bytes,6,opt,name=stale,proto3" json:"stale,omitempty"`
+	Stale *durationpb.Duration `protobuf:"bytes,6,opt,name=stale,proto3" json:"stale,omitempty"`
+	// The path that symlinks lead to, if there are any.
+	Target        string `protobuf:"bytes,7,opt,name=target,proto3" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,6 +371,13 @@ func (x *FileInfo) GetStale() *durationpb.Duration {
 		return x.Stale
 	}
 	return nil
+}
+
+func (x *FileInfo) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
 }
 
 // A Check is one node's request for a version, to the owner of bytes that it is about to read. If the
@@ -687,7 +696,7 @@ type ReadRequest struct {
 	// Unset reads to the end of the file. A range that passes the end stops there.
 	Length  *int64       `protobuf:"varint,3,opt,name=length,proto3,oneof" json:"length,omitempty"`
 	Context *ReadContext `protobuf:"bytes,4,opt,name=context,proto3" json:"context,omitempty"`
-	// Any purpose but the default is for other nodes, and needs the cluster secret.
+	// Any purpose but the default needs the cluster secret, or for UPKEEP a key that may warm the path.
 	Purpose       Purpose `protobuf:"varint,5,opt,name=purpose,proto3,enum=lakecache.v1.Purpose" json:"purpose,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -991,7 +1000,10 @@ func (x *Tally) GetStaleAnswers() int64 {
 type ListRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A folder. The empty path lists the mounts.
-	Path          string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Fails with INVALID if the folder has an entry that no path can spell, such as the folder "a//" on
+	// S3, where it would otherwise be left out.
+	Strict        bool `protobuf:"varint,2,opt,name=strict,proto3" json:"strict,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1031,6 +1043,13 @@ func (x *ListRequest) GetPath() string {
 		return x.Path
 	}
 	return ""
+}
+
+func (x *ListRequest) GetStrict() bool {
+	if x != nil {
+		return x.Strict
+	}
+	return false
 }
 
 type ListResponse struct {
@@ -1091,14 +1110,15 @@ const file_api_read_proto_rawDesc = "" +
 	"\x05scope\x18\x02 \x01(\tR\x05scope\x12\x19\n" +
 	"\bquery_id\x18\x03 \x01(\tR\aqueryId\x12\x1d\n" +
 	"\n" +
-	"cache_here\x18\x04 \x01(\bR\tcacheHere\"\xeb\x01\n" +
+	"cache_here\x18\x04 \x01(\bR\tcacheHere\"\x83\x02\n" +
 	"\bFileInfo\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12/\n" +
 	"\aversion\x18\x02 \x01(\v2\x15.lakecache.v1.VersionR\aversion\x12\x16\n" +
 	"\x06folder\x18\x03 \x01(\bR\x06folder\x12 \n" +
 	"\vpermissions\x18\x04 \x01(\rR\vpermissions\x12/\n" +
 	"\achecked\x18\x05 \x01(\v2\x15.lakecache.v1.CheckedR\achecked\x12/\n" +
-	"\x05stale\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x05stale\"\xaf\x02\n" +
+	"\x05stale\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x05stale\x12\x16\n" +
+	"\x06target\x18\a \x01(\tR\x06target\"\xaf\x02\n" +
 	"\x05Check\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x12R\x06offset\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x03R\x06length\x122\n" +
@@ -1175,9 +1195,10 @@ const file_api_read_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1aA\n" +
 	"\x13OriginRequestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"!\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"9\n" +
 	"\vListRequest\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\tR\x04path\"@\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
+	"\x06strict\x18\x02 \x01(\bR\x06strict\"@\n" +
 	"\fListResponse\x120\n" +
 	"\aentries\x18\x01 \x03(\v2\x16.lakecache.v1.FileInfoR\aentries*V\n" +
 	"\aPurpose\x12\x12\n" +

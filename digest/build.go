@@ -130,6 +130,7 @@ func (b *Builder) writeColumns(f *flatbuffers.Builder) flatbuffers.UOffsetT {
 		fb.ColumnAddKind(f, fb.Kind(c.Kind))
 		fb.ColumnAddScale(f, c.Scale)
 		fb.ColumnAddRepeated(f, c.Repeated)
+		fb.ColumnAddFieldId(f, c.FieldID)
 		tables[i] = fb.ColumnEnd(f)
 	}
 	return f.CreateVectorOfTables(tables)

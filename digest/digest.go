@@ -64,6 +64,8 @@ type Column struct {
 	Scale uint8
 	// Repeated says that the column lies in a list, map or union.
 	Repeated bool
+	// FieldID is the number by which a table format knows the column, or 0 if the file gives none.
+	FieldID int32
 }
 
 // A Range is a part of a file.
@@ -136,7 +138,7 @@ func (d *Digest) Columns() int { return d.columns }
 func (d *Digest) Column(i int) Column {
 	var c fb.Column
 	d.root.Columns(&c, i)
-	return Column{Name: string(c.Name()), Type: string(c.Type()), Kind: Kind(c.Kind()), Scale: c.Scale(), Repeated: c.Repeated()}
+	return Column{Name: string(c.Name()), Type: string(c.Type()), Kind: Kind(c.Kind()), Scale: c.Scale(), Repeated: c.Repeated(), FieldID: c.FieldId()}
 }
 
 // Find returns the one column of that name in any letter case, as SQL engines match names. If
@@ -156,6 +158,18 @@ func (d *Digest) Find(name string) (column int, ok bool) {
 		return exact, exacts == 1
 	}
 	return folded, foldeds == 1
+}
+
+// findField returns the one column that has a field ID.
+func (d *Digest) findField(id int32) (column int, ok bool) {
+	var c fb.Column
+	var found int
+	for i := range d.columns {
+		if d.root.Columns(&c, i); c.FieldId() == id {
+			column, found = i, found+1
+		}
+	}
+	return column, found == 1
 }
 
 // Groups returns the number of groups.

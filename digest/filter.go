@@ -43,6 +43,7 @@ type Filter struct {
 
 type predicate struct {
 	column string
+	field  int32 // if not 0, it finds the column, whose name is then only for warnings
 	op     operator
 	values []string
 	spans  sync.Map // columnType to []span, which is nil if a value doesn't fit the type
@@ -60,7 +61,7 @@ func NewFilter(predicates []*api.Predicate) (*Filter, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%w: predicate %d: %w", lake.ErrInvalid, i+1, err)
 		}
-		f.predicates[i] = predicate{column: given.GetColumn(), op: op, values: given.GetValues()}
+		f.predicates[i] = predicate{column: given.GetColumn(), field: given.GetFieldId(), op: op, values: given.GetValues()}
 		values += len(given.GetValues())
 		size += len(given.GetColumn())
 		for _, v := range given.GetValues() {
@@ -128,7 +129,11 @@ func (f *Filter) Groups(d *Digest) []int {
 
 // bind finds the predicate's column in a file, and reads its values as that column's type.
 func (f *Filter) bind(p *predicate, d *Digest) (column int, kind Kind, spans []span, ok bool) {
-	column, ok = d.Find(p.column)
+	if p.field != 0 {
+		column, ok = d.findField(p.field)
+	} else {
+		column, ok = d.Find(p.column)
+	}
 	if !ok {
 		f.warn("column %.100q is missing or ambiguous in some files", p.column)
 		return 0, 0, nil, false

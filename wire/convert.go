@@ -2,6 +2,7 @@ package wire
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -86,8 +87,13 @@ func ParseVersion(m *api.Version) (lake.Want, error) {
 
 // Info returns the message that describes the file or folder at p.
 func Info(p lake.Path, info *lake.Info) *api.FileInfo {
+	var target string
+	if info.Target != "" {
+		target = p.Mount() + "/" + strings.ToValidUTF8(info.Target, "\uFFFD")
+	}
 	return &api.FileInfo{
 		Path:        string(p),
+		Target:      target,
 		Version:     &api.Version{Tag: info.Tag, Length: info.Length, ModTime: timestamp(info.ModTime)},
 		Folder:      info.Mode.IsDir(),
 		Permissions: uint32(info.Mode.Perm()),

@@ -196,8 +196,20 @@ func (rcv *Column) MutateRepeated(n bool) bool {
 	return rcv._tab.MutateBoolSlot(12, n)
 }
 
+func (rcv *Column) FieldId() int32 {
+	o := flatbuffers.UOffsetT(rcv._tab.Offset(14))
+	if o != 0 {
+		return rcv._tab.GetInt32(o + rcv._tab.Pos)
+	}
+	return 0
+}
+
+func (rcv *Column) MutateFieldId(n int32) bool {
+	return rcv._tab.MutateInt32Slot(14, n)
+}
+
 func ColumnStart(builder *flatbuffers.Builder) {
-	builder.StartObject(5)
+	builder.StartObject(6)
 }
 func ColumnAddName(builder *flatbuffers.Builder, name flatbuffers.UOffsetT) {
 	builder.PrependUOffsetTSlot(0, flatbuffers.UOffsetT(name), 0)
@@ -213,6 +225,9 @@ func ColumnAddScale(builder *flatbuffers.Builder, scale byte) {
 }
 func ColumnAddRepeated(builder *flatbuffers.Builder, repeated bool) {
 	builder.PrependBoolSlot(4, repeated, false)
+}
+func ColumnAddFieldId(builder *flatbuffers.Builder, fieldId int32) {
+	builder.PrependInt32Slot(5, fieldId, 0)
 }
 func ColumnEnd(builder *flatbuffers.Builder) flatbuffers.UOffsetT {
 	return builder.EndObject()

@@ -1,7 +1,9 @@
 package footer
 
 import (
+	"cmp"
 	"context"
+	"strconv"
 	"strings"
 
 	"github.com/lakecache/lakecache/digest"
@@ -80,6 +82,8 @@ func (o *orcFile) readType(ctx context.Context, messages [][]byte, t orcType, de
 			t.precision = v.int()
 		case 6:
 			scale = v.int()
+		case 7:
+			t.FieldID = cmp.Or(t.FieldID, o.icebergID(v.bytes))
 		}
 	}
 	described := orcColumn(t.kind, t.precision, scale)
@@ -105,6 +109,21 @@ func (o *orcFile) readType(ctx context.Context, messages [][]byte, t orcType, de
 		}
 	}
 	return o.checkChildren(messages[self], self)
+}
+
+// icebergID returns the field ID that an attribute of a type gives, or 0 if it is another attribute.
+func (o *orcFile) icebergID(attribute []byte) int32 {
+	var pair [3][]byte
+	for id, v := range o.fields(attribute) {
+		if id == 1 || id == 2 {
+			pair[id] = v.bytes
+		}
+	}
+	id, err := strconv.ParseInt(string(pair[2]), 10, 32)
+	if err != nil || string(pair[1]) != "iceberg.id" {
+		return 0
+	}
+	return int32(id)
 }
 
 // checkChildren makes sure that a type lists the children that depth-first order gave it.

@@ -39,6 +39,7 @@ type parquetElement struct {
 	name     []byte
 	physical int64
 	children int64
+	fieldID  int32
 	repeated bool
 	// annotation has the logical type, or else the converted type. Its Type is empty if there is none.
 	annotation annotation
@@ -84,6 +85,7 @@ func (p *parquetFile) readSchema(ctx context.Context, t *thrift) error {
 		} else if e.physical != physicalNone {
 			column := e.column()
 			column.Name, column.Repeated = strings.ToValidUTF8(string(path), "\uFFFD"), above.repeated || e.repeated
+			column.FieldID = e.fieldID
 			p.builder.AddColumn(column)
 			p.leaves = append(p.leaves, parquetLeaf{physical: e.physical, kind: column.Kind, unsigned: e.annotation.unsigned})
 			if err := p.grown(ctx); err != nil {
@@ -122,6 +124,8 @@ func readSchemaElement(t *thrift) parquetElement {
 			scale = t.int()
 		case 8:
 			precision = t.int()
+		case 9:
+			e.fieldID = int32(t.int())
 		case 10:
 			e.annotation = readLogicalType(t)
 		}
