@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/digest"
@@ -17,9 +18,7 @@ import (
 )
 
 const (
-	// maxPlanFiles bounds the files and folders of one plan.
-	maxPlanFiles = 100_000
-	maxWarnings  = 100
+	maxWarnings = 100
 
 	batchFiles    = 250
 	parallelCalls = 32
@@ -35,11 +34,31 @@ type Nodes interface {
 	List(ctx context.Context, id, folder string) ([]*api.FileInfo, error)
 }
 
-// Plan cuts the files that a request names into splits, and places them. Each file is pruned by
-// the node that holds its footer, so only the splits cross the network. resolve is asked about
-// every path that the request or a symlink names. The response lacks its Nodes.
+// A Planner makes plans.
+type Planner struct {
+	Ring *ring.Ring
+	// Resolve is asked about every path that a request or a symlink names.
+	Resolve Resolver
+	Nodes   Nodes
+	// Storage is needed only for tables.
+	Storage Storage
+	// MaxSplits bounds a plan's splits, and the files and folders under its paths. Zero means [MaxSplits].
+	MaxSplits int
+}
+
+// Plan is [Planner.Plan] for a request that names paths.
 func Plan(ctx context.Context, r *ring.Ring, resolve Resolver, nodes Nodes, request *api.PlanRequest) (*api.PlanResponse, error) {
-	p := &planning{request: request, resolve: resolve, nodes: nodes, ring: r, seen: map[string]bool{}, response: &api.PlanResponse{}}
+	return Planner{Ring: r, Resolve: resolve, Nodes: nodes}.Plan(ctx, request)
+}
+
+// Plan cuts the files that a request names into splits, and places them. Each file is pruned by
+// the node that holds its footer, so only the splits cross the network. The response lacks its Nodes.
+func (planner Planner) Plan(ctx context.Context, request *api.PlanRequest) (*api.PlanResponse, error) {
+	planner.MaxSplits = cmp.Or(planner.MaxSplits, MaxSplits)
+	p := &planning{
+		Planner: planner, request: request, ring: planner.Ring, seen: map[string]bool{}, response: &api.PlanResponse{},
+		pruning: &api.PruneRequest{Predicates: request.GetPredicates(), TargetBytes: request.GetTargetBytes()},
+	}
 	affinity := ring.Affinity{Load: map[string]int{}, MaxPerNode: int(request.GetMaxPerNode()), Choices: int(request.GetChoices())}
 	for id, n := range request.GetLoad() {
 		affinity.Load[id] = int(n)
@@ -47,8 +66,13 @@ func Plan(ctx context.Context, r *ring.Ring, resolve Resolver, nodes Nodes, requ
 	if err := p.start(); err != nil {
 		return nil, err
 	}
-	if _, err := r.Assign(nil, affinity); err != nil { // before any work is done for a bad request
+	if _, err := p.ring.Assign(nil, affinity); err != nil { // before any work is done for a bad request
 		return nil, err
+	}
+	if request.GetTable() != "" {
+		if err := p.startTable(ctx); err != nil {
+			return nil, err
+		}
 	}
 	for len(p.files)+len(p.folders) > 0 {
 		if err := p.round(ctx); err != nil {
@@ -74,11 +98,12 @@ func Plan(ctx context.Context, r *ring.Ring, resolve Resolver, nodes Nodes, requ
 
 // A planning is one call of Plan. It goes in rounds, each a level further down the folders.
 type planning struct {
+	Planner
 	request *api.PlanRequest
-	resolve Resolver
-	nodes   Nodes
+	pruning *api.PruneRequest         // without its files
+	live    map[string]*api.TableFile // by path, if the request names a table
 
-	mu       sync.Mutex      // guards the rest while a round runs, and the calls of resolve
+	mu       sync.Mutex      // guards the rest while a round runs, and the calls of Resolve
 	ring     *ring.Ring      // without the nodes that have failed
 	files    []*api.FileInfo // to be pruned; some may turn out to be folders
 	folders  []string        // to be listed
@@ -87,14 +112,17 @@ type planning struct {
 }
 
 func (p *planning) start() error {
-	if len(p.request.GetPaths()) == 0 || p.request.GetTargetBytes() < 0 {
-		return fmt.Errorf("%w: a plan needs paths, and a target size that is not negative", lake.ErrInvalid)
+	switch isTable := p.request.GetTable() != ""; {
+	case isTable == (len(p.request.GetPaths()) > 0) || p.request.GetTargetBytes() < 0:
+		return fmt.Errorf("%w: a plan needs paths or else a table, and a target size that is not negative", lake.ErrInvalid)
+	case !isTable && p.request.GetSnapshot() != "":
+		return fmt.Errorf("%w: a snapshot needs a table in place of paths", lake.ErrInvalid)
 	}
 	if _, err := digest.NewFilter(p.request.GetPredicates()); err != nil {
 		return err
 	}
 	for i, given := range p.request.GetPaths() {
-		path, err := p.resolve(given)
+		path, err := p.Resolve(given)
 		if err != nil {
 			return fmt.Errorf("paths[%d]: %w", i, err)
 		}
@@ -110,8 +138,8 @@ func (p *planning) add(file *api.FileInfo) error {
 	if p.seen[file.GetPath()] {
 		return nil
 	}
-	if len(p.seen) == maxPlanFiles {
-		return fmt.Errorf("%w: the plan is over the limit of %d files and folders: name fewer partitions", lake.ErrInvalid, maxPlanFiles)
+	if len(p.seen) == p.MaxSplits {
+		return fmt.Errorf("%w: the plan is over the limit of %d files and folders: name fewer partitions", lake.ErrInvalid, p.MaxSplits)
 	}
 	p.seen[file.GetPath()] = true
 	p.files = append(p.files, file)
@@ -128,7 +156,8 @@ func (p *planning) round(ctx context.Context) error {
 	var preferred []string
 	for _, file := range p.files {
 		// A footer is held with the section of its file's last byte.
-		preferred = r.Preferred(preferred[:0], file.GetPath(), lake.Section(max(file.GetVersion().GetLength()-1, 0)))
+		length := max(file.GetVersion().GetLength(), p.live[file.GetPath()].GetLength(), 1)
+		preferred = r.Preferred(preferred[:0], file.GetPath(), lake.Section(length-1))
 		byNode[preferred[0]] = append(byNode[preferred[0]], file)
 	}
 	p.files, p.folders = nil, nil
@@ -151,12 +180,15 @@ func (p *planning) round(ctx context.Context) error {
 }
 
 func (p *planning) list(ctx context.Context, id, folder string) error {
-	entries, err := p.nodes.List(ctx, id, folder)
+	entries, err := p.Nodes.List(ctx, id, folder)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err != nil {
 		p.folders = append(p.folders, folder)
 		return p.failed(ctx, id, err)
+	}
+	if err := p.checkFolder(folder, entries); err != nil {
+		return err
 	}
 	for _, entry := range entries {
 		if !isData(entry) {
@@ -173,7 +205,9 @@ func (p *planning) list(ctx context.Context, id, folder string) error {
 }
 
 func (p *planning) prune(ctx context.Context, id string, files []*api.FileInfo) error {
-	answer, err := p.nodes.Prune(ctx, id, &api.PruneRequest{Files: files, Predicates: p.request.GetPredicates(), TargetBytes: p.request.GetTargetBytes()})
+	request := proto.CloneOf(p.pruning)
+	request.Files = files
+	answer, err := p.Nodes.Prune(ctx, id, request)
 	if err == nil && len(answer.GetFiles()) != len(files) {
 		err = fmt.Errorf("%d answers for %d files", len(answer.GetFiles()), len(files))
 	}
@@ -190,15 +224,21 @@ func (p *planning) prune(ctx context.Context, id string, files []*api.FileInfo) 
 			return err
 		}
 	}
-	return CheckCount(len(p.response.Splits))
+	if len(p.response.Splits) > p.MaxSplits {
+		return fmt.Errorf("%w: the plan is over the limit of %d splits: name fewer partitions, or use StreamPlan", lake.ErrInvalid, p.MaxSplits)
+	}
+	return nil
 }
 
 func (p *planning) accept(path string, file *api.PrunedFile) error {
 	// The nodes answer to the router, who may read everything.
 	if file.GetTarget() != "" {
-		if _, err := p.resolve(file.GetTarget()); err != nil {
+		if _, err := p.Resolve(file.GetTarget()); err != nil {
 			return fmt.Errorf("%w: %q leads to a path that the caller may not read", lake.ErrDenied, path)
 		}
+	}
+	if err := p.checkLive(path, file); err != nil {
+		return err
 	}
 	switch {
 	case file.GetFolder():
@@ -214,7 +254,7 @@ func (p *planning) accept(path string, file *api.PrunedFile) error {
 	p.response.Groups += int64(file.GetGroups())
 	p.response.PrunedGroups += int64(file.GetGroups())
 	for _, split := range file.GetSplits() {
-		split.Path, split.Version = path, file.GetVersion()
+		split.Path, split.Version, split.HasDeletes = path, file.GetVersion(), p.live[path].GetHasDeletes()
 		p.response.PrunedGroups -= int64(len(split.GetGroups()))
 	}
 	p.response.Splits = append(p.response.Splits, file.GetSplits()...)

@@ -102,6 +102,10 @@ for component; do
     ;;
   pyclients) conda pyclients python=3.12 s3fs awscrt ;; # apart, since awscrt changes the defaults of boto3
   spark) conda spark python=3.12 pyspark=3.5.5 ;;
+  tables) # two writers of tables, which need different Pythons
+    conda iceberg python=3.13 pyarrow=24 pyiceberg=0.11.1 sqlalchemy
+    conda delta python=3.12 pyarrow=24 deltalake=1.5.0
+    ;;
   java) # for the plug-ins' checks
     debian checkstyle checkstyle
     debian openssl openssl
