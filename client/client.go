@@ -61,6 +61,10 @@ type Options struct {
 	// as long as it serves them. Without a Node, each section is read from the node that prefers it.
 	Node      string
 	CacheHere bool
+
+	// Strict makes [Client.FS] fail to list a folder that has files whose keys no path can spell, such as
+	// "a//b" on S3. Otherwise they are left out.
+	Strict bool
 }
 
 // A Client reads from a cluster. It is safe for concurrent use; one is enough for a process.

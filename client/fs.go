@@ -69,7 +69,7 @@ func (s *fileSystem) ReadDir(name string) ([]fs.DirEntry, error) {
 	if !fs.ValidPath(name) {
 		return nil, pathError("readdir", name, fs.ErrInvalid)
 	}
-	request := &api.ListRequest{Path: name}
+	request := &api.ListRequest{Path: name, Strict: s.options.Strict}
 	if name == "." {
 		request.Path = ""
 	}

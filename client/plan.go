@@ -69,7 +69,7 @@ func (c *Client) footerAt(ctx context.Context, request *api.FooterRequest, off i
 
 // Warm loads the bytes [off, off+n) of a version into the node that prefers the byte at off. No data
 // comes back, and the tally says where the node found the bytes. The client's token must be the
-// cluster secret, if there is one.
+// cluster secret, if there is one, or a key that may warm the path.
 func (c *Client) Warm(ctx context.Context, path string, version lake.Version, off, n int64) (tally lake.Tally, err error) {
 	request := &api.ReadRequest{
 		Path: path, Offset: off, Length: &n, Purpose: api.Purpose_PURPOSE_UPKEEP,

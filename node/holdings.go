@@ -50,6 +50,14 @@ func (n *Node) ExtentsOf(p lake.Path) []Extent {
 	return nil
 }
 
+// FooterOf returns the extent of a file's footer, if the node holds that, and otherwise none.
+func (n *Node) FooterOf(p lake.Path) []Extent {
+	if e := n.entryOf(p); e != nil {
+		return n.footerExtents(p, e)
+	}
+	return nil
+}
+
 // Age returns how long the node has held a file, or 0 if it doesn't.
 func (n *Node) Age(p lake.Path) time.Duration {
 	if e := n.entryOf(p); e != nil {

@@ -8,16 +8,20 @@ import (
 	"github.com/lakecache/lakecache/lake"
 )
 
-// A Right is something that a key may do under a prefix. Neither implies the other.
+// A Right is something that a key may do under a prefix. None implies another.
 type Right uint8
 
 // The rights.
 const (
 	Read Right = iota
 	Write
+	// Warm is loading files without reading them. It takes Read as well.
+	Warm
+
+	rights
 )
 
-func (r Right) String() string { return [...]string{Read: "read", Write: "write"}[r] }
+func (r Right) String() string { return [...]string{Read: "read", Write: "write", Warm: "warm"}[r] }
 
 // A Caller is an authenticated party and its rights. It is shared, and must not be changed.
 type Caller struct {
@@ -28,17 +32,17 @@ type Caller struct {
 	// MaySetScope lets the caller say which scope its reads are charged to.
 	MaySetScope bool
 
-	prefixes [2][]lake.Path // by Right; the empty path is everything
+	prefixes [rights][]lake.Path // by Right; the empty path is everything
 }
 
 const clusterName = "cluster"
 
 var (
-	everything = [2][]lake.Path{Read: {""}, Write: {""}}
+	everything = [rights][]lake.Path{Read: {""}, Write: {""}, Warm: {""}}
 
 	cluster = &Caller{Name: clusterName, IsCluster: true, MaySetScope: true, prefixes: everything}
 	// anonymous is any caller while there are no keys, and trusted while there is no secret either.
-	anonymous = &Caller{MaySetScope: true, prefixes: everything}
+	anonymous = &Caller{MaySetScope: true, prefixes: [rights][]lake.Path{Read: {""}, Write: {""}}}
 	trusted   = &Caller{IsCluster: true, MaySetScope: true, prefixes: everything}
 )
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -22,8 +23,10 @@ type Keys struct {
 
 type key struct {
 	Caller
-	secret  string
-	signers signerCache
+	// warmsAll stands for "warm: true" until the key's read prefixes are known.
+	warmsAll bool
+	secret   string
+	signers  signerCache
 }
 
 // A digest stands in for a token in look-ups, so that their timing says nothing about the token.
@@ -41,6 +44,7 @@ func (k *Keys) Len() int { return len(k.byID) }
 //	    secret: ...
 //	    read: ["*"]
 //	    write: [lake/staging]
+//	    warm: true
 //	    set_scope: true
 //
 // "keys: []" is valid and refuses every client. An empty file is not, as it may be half written.
@@ -103,6 +107,10 @@ func (k *Keys) add(entry *yaml.Node) error {
 		return at(entry, "key %s is given twice", added.Name)
 	case added.secret == "":
 		return at(entry, "key %s has no secret", added.Name)
+	case slices.ContainsFunc(added.prefixes[Warm], func(p lake.Path) bool { return !added.May(Read, p) }):
+		return at(entry, "key %s may warm only what it may read; warm: true stands for all of that", added.Name)
+	case added.warmsAll:
+		added.prefixes[Warm] = added.prefixes[Read]
 	}
 	k.byID[added.Name] = added
 	for _, token := range []digest{digestOf(added.Name + ":" + added.secret), digestOf(added.secret)} {
@@ -125,13 +133,17 @@ func (k *key) set(field string, value *yaml.Node) (err error) {
 		k.prefixes[Read], err = parsePrefixes(value)
 	case "write":
 		k.prefixes[Write], err = parsePrefixes(value)
+	case "warm":
+		if value.Decode(&k.warmsAll) != nil {
+			k.prefixes[Warm], err = parsePrefixes(value)
+		}
 	case "set_scope", "setscope":
 		if value.Decode(&k.MaySetScope) != nil {
 			err = at(value, "set_scope is true or false")
 		}
 	default:
 		// The name is not shown: "secret:abc", without its space, is a field of that name.
-		err = at(value, "unknown field (known: id, secret, read, write, set_scope, each followed by a colon and a space)")
+		err = at(value, "unknown field (known: id, secret, read, write, warm, set_scope, each followed by a colon and a space)")
 	}
 	return err
 }

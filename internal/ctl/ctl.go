@@ -29,7 +29,7 @@ type grammar struct {
 	Locate locateCommand `cmd:"" group:"Files" help:"Show which nodes prefer each section of a file, and which have it."`
 	Footer footerCommand `cmd:"" group:"Files" help:"Show the schema, groups and statistics of a Parquet or ORC file."`
 
-	Warm  warmCommand  `cmd:"" group:"Steer" help:"Load a folder or scope onto the nodes that prefer it."`
+	Warm  warmCommand  `cmd:"" group:"Steer" help:"Load a table, folder or scope onto the nodes that prefer it."`
 	Purge purgeCommand `cmd:"" group:"Steer" help:"Remove a file, folder or scope from every node."`
 	Drain drainCommand `cmd:"" group:"Steer" help:"Hand a node's pages over and take it off the ring."`
 

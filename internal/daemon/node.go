@@ -160,12 +160,13 @@ func (c *cacheNode) openCache(ctx context.Context) error {
 }
 
 func (c *cacheNode) addServices() {
-	reader := &rpc.Reader{Node: c.node, Authorize: rpc.Authorize, Listable: rpc.Listable, Audit: rpc.Audit, Caller: rpc.Identify, IdleTimeout: c.flags.IdleTimeout}
+	reader := &rpc.Reader{Node: c.node, Authorize: rpc.Authorize, AuthorizeWarming: rpc.PermitWarming, Listable: rpc.Listable, Audit: rpc.Audit, Caller: rpc.Identify, IdleTimeout: c.flags.IdleTimeout}
 	c.server.Register(&api.Reader_ServiceDesc, reader, rpc.Clients, rpc.Routes{"Stat": "GET /v1/stat"})
 	c.addShadow(&rpc.NodeShadow{Current: c.node.Shadow})
 	c.addAdmin(&rpc.Admin{Node: c.node, Snapshot: c.snapshot, Ready: c.Ready, Settings: c.settings.all, Version: cli.Version(), Notices: c.listener})
 	(&rpc.Footers{Node: c.node}).Register(c.server)
 	c.addUpkeep()
+	c.addKeeper()
 	c.addMeter()
 	(&rpc.Stats{Source: rpc.NodeStats(c.node)}).Register(c.server)
 }

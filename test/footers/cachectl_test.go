@@ -36,6 +36,18 @@ func runWarm(t *testing.T, c *cluster.Cluster, args ...string) (report warm.Repo
 	return report
 }
 
+// failWarm returns the report and the message of a run that must fail.
+func failWarm(t *testing.T, c *cluster.Cluster, args ...string) (report warm.Report, message string) {
+	t.Helper()
+	var stderr bytes.Buffer
+	cmd := cachectl(c, append([]string{"warm", "--json"}, args...)...)
+	cmd.Stderr = &stderr
+	if out, _ := cmd.Output(); cmd.ProcessState.ExitCode() != 1 || json.Unmarshal(out, &report) != nil {
+		t.Fatalf("warm %q: exit code %d: %s%s", args, cmd.ProcessState.ExitCode(), out, &stderr)
+	}
+	return report, stderr.String()
+}
+
 func wantOutput(t *testing.T, cmd *exec.Cmd, code int, pattern string) {
 	t.Helper()
 	if out, _ := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != code || !regexp.MustCompile(pattern).Match(out) {
@@ -81,9 +93,11 @@ func TestWarm(t *testing.T) {
 	})
 
 	t.Run("a filtered table keeps only its footers", func(t *testing.T) {
-		if r := runWarm(t, c, "lake/wh/logs.db"); r.Footers != 4 || r.FetchedBytes != footers || r.RefusedBytes != size {
-			t.Errorf("got %+v", r)
+		r, message := failWarm(t, c, "lake/wh/logs.db")
+		if r.Footers != 4 || r.FetchedBytes != footers || r.RefusedBytes != size || r.KeptBytes != 0 || !strings.Contains(message, "the policy doesn't admit") {
+			t.Errorf("got %+v and %q", r, message)
 		}
+		runWarm(t, c, "lake/wh/logs.db", "--footers-only")
 	})
 
 	t.Run("under a cap, interrupted and run again", func(t *testing.T) {

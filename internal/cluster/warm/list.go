@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/client"
@@ -17,7 +18,25 @@ import (
 // A File is one version of a path.
 type File struct {
 	Path string
+	// Version has no tag if it is yet to be looked up.
 	lake.Version
+	ModTime time.Time
+	// Whole has all of the file loaded, whatever columns are asked for.
+	Whole bool
+	// Live says that a table needs the file, at this length if that isn't zero. It is never skipped.
+	Live bool
+}
+
+// FilesOf returns a table's files.
+func FilesOf(table *api.TableResponse) []File {
+	files := make([]File, len(table.GetFiles()))
+	for i, f := range table.GetFiles() {
+		files[i] = File{
+			Path: f.GetPath(), Version: lake.Version{Length: f.GetLength()},
+			Whole: f.GetRole() != api.FileRole_FILE_ROLE_DATA, Live: f.GetRole() != api.FileRole_FILE_ROLE_METADATA,
+		}
+	}
+	return files
 }
 
 // List returns the files that are at or under a path or URI and within a scope, either of which may
@@ -34,7 +53,7 @@ func List(ctx context.Context, c *client.Client, pathOrURI string, scope lake.Sc
 	var files []File
 	for _, root := range roots {
 		m, _ := mounts.Get(root.Mount())
-		found, err := walk(c.FS(ctx, client.Options{}), root, m.ScopePattern, scope)
+		found, err := walk(c.FS(ctx, client.Options{Strict: true}), root, m.ScopePattern, scope)
 		if err != nil {
 			return nil, err
 		}
@@ -71,7 +90,7 @@ func mountsOf(cluster *api.ClusterResponse) (lake.Mounts, error) {
 		mounts = append(mounts, lake.Mount{Name: m.GetName(), URI: m.GetUri(), ScopePattern: m.GetScopePattern()})
 	}
 	if len(mounts) == 0 {
-		return lake.Mounts{}, fmt.Errorf("%w: the router has told of no mount; is a cache node live, and is this the cluster secret?", client.ErrUnavailable)
+		return lake.Mounts{}, fmt.Errorf("%w: the router has told of no mount; is a cache node live, and may this key read anything?", client.ErrUnavailable)
 	}
 	return lake.NewMounts(mounts...)
 }
@@ -95,7 +114,7 @@ func walk(cluster fs.FS, root lake.Path, pattern string, scope lake.Scope) (file
 		}
 		info, err := entry.Info()
 		if err == nil && info.Size() > 0 && layout.Scope(lake.Path(name)).Within(scope) {
-			files = append(files, File{name, info.Sys().(lake.Version)})
+			files = append(files, File{Path: name, Version: info.Sys().(lake.Version), ModTime: info.ModTime()})
 		}
 		return err
 	})

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/http"
 
@@ -66,6 +67,17 @@ func Permit(ctx context.Context, p lake.Path) error {
 	if err != nil {
 		Audit(ctx, p, err)
 	}
+	return err
+}
+
+// PermitWarming refuses a caller that may not warm p, and logs that.
+func PermitWarming(ctx context.Context, p lake.Path) error {
+	caller := callerOf(ctx)
+	if caller.May(auth.Warm, p) {
+		return nil
+	}
+	err := fmt.Errorf("%w: warming %q needs the cluster secret, or a key whose warm field covers it", lake.ErrDenied, p)
+	Audit(ctx, p, err)
 	return err
 }
 

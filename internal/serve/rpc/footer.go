@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -171,7 +172,7 @@ func (f *Footers) Prune(ctx context.Context, call *api.PruneRequest) (*api.Prune
 	if len(files) > maxPruneFiles || call.GetTargetBytes() < 0 {
 		return nil, fmt.Errorf("%w: a call takes at most %d files, and a target size that is not negative", lake.ErrInvalid, maxPruneFiles)
 	}
-	filter, err := digest.NewFilter(call.GetPredicates())
+	filter, err := digest.NewFilter(slices.Concat(call.GetPredicates(), call.GetFieldPredicates()))
 	if err != nil {
 		return nil, err
 	}
@@ -181,7 +182,7 @@ func (f *Footers) Prune(ctx context.Context, call *api.PruneRequest) (*api.Prune
 	for range min(pruneWorkers, len(files)) {
 		workers.Go(func() error {
 			for i := next.Add(1) - 1; i < int64(len(files)) && ctx.Err() == nil; i = next.Add(1) - 1 {
-				file, n, err := f.prune(ctx, files[i], filter, call.GetTargetBytes())
+				file, n, err := f.prune(ctx, files[i], filter, call)
 				if err == nil {
 					err = router.CheckCount(int(splits.Add(int64(len(file.Splits)))))
 				}
@@ -201,12 +202,13 @@ func (f *Footers) Prune(ctx context.Context, call *api.PruneRequest) (*api.Prune
 	return response, nil
 }
 
-func (f *Footers) prune(ctx context.Context, given *api.FileInfo, filter *digest.Filter, targetBytes int64) (file *api.PrunedFile, fetchedBytes int64, err error) {
+func (f *Footers) prune(ctx context.Context, given *api.FileInfo, filter *digest.Filter, call *api.PruneRequest) (file *api.PrunedFile, fetchedBytes int64, err error) {
 	defer failFile(&err)
 	request, err := f.request(ctx, given.GetPath(), &api.ReadContext{Version: given.GetVersion()}, Permit)
 	if err != nil {
 		return nil, 0, err
 	}
+	request.Immutable = call.GetImmutable()
 	info, footer, err := f.read(ctx, request, Permit, 1)
 	if errors.Is(err, lake.ErrChanged) && request.Want.Named() {
 		request.Want = lake.Want{}
@@ -215,7 +217,7 @@ func (f *Footers) prune(ctx context.Context, given *api.FileInfo, filter *digest
 	switch {
 	case err == nil:
 		defer footer.release()
-		file = router.Prune(&footer.Digest, filter, targetBytes)
+		file = router.Prune(&footer.Digest, filter, call.GetTargetBytes())
 	case errors.Is(err, lake.ErrFolder):
 		file, err = f.folder(ctx, request)
 		return file, 0, err

@@ -35,6 +35,8 @@ type Reader struct {
 
 	// Authorize refuses a path that the caller may not read. Nil allows all.
 	Authorize func(context.Context, lake.Path) error
+	// AuthorizeWarming refuses a path that the caller may not warm. If it is nil, only peers may warm.
+	AuthorizeWarming func(context.Context, lake.Path) error
 	// Listable reports whether the caller may know of a path: it may read it, or something under
 	// it. Nil allows all.
 	Listable func(context.Context, lake.Path) bool
@@ -102,7 +104,7 @@ func (r *Reader) read(ctx context.Context, call *api.ReadRequest, sender *wire.S
 	if err != nil {
 		return err
 	}
-	if err := r.authorize(ctx, request.Path); err != nil {
+	if err := r.authorizeRead(ctx, request.Path, request.Purpose); err != nil {
 		return err
 	}
 	off, length := call.GetOffset(), call.GetLength()
@@ -136,7 +138,7 @@ func (r *Reader) copy(ctx context.Context, request lake.Request, out *readStream
 	}
 	info := file.Info()
 	if info.Target != "" {
-		if err := r.authorize(ctx, targetOf(request.Path, info)); err != nil {
+		if err := r.authorizeRead(ctx, targetOf(request.Path, info), request.Purpose); err != nil {
 			return lake.Tally{}, err
 		}
 	}
@@ -159,6 +161,7 @@ func (r *Reader) request(ctx context.Context, path string, given *api.ReadContex
 	switch {
 	case purpose < api.Purpose_PURPOSE_CLIENT || purpose > api.Purpose_PURPOSE_UPKEEP:
 		return request, fmt.Errorf("%w: unknown purpose %d", lake.ErrInvalid, purpose)
+	case purpose == api.Purpose_PURPOSE_UPKEEP && r.AuthorizeWarming != nil:
 	case purpose != api.Purpose_PURPOSE_CLIENT && !peer:
 		return request, fmt.Errorf("%w: %v needs the cluster secret", lake.ErrDenied, purpose)
 	}
@@ -178,6 +181,15 @@ func (r *Reader) authorize(ctx context.Context, p lake.Path) error {
 		return nil
 	}
 	return r.Authorize(ctx, p)
+}
+
+func (r *Reader) authorizeRead(ctx context.Context, p lake.Path, purpose lake.Purpose) error {
+	if purpose == lake.Upkeep && r.AuthorizeWarming != nil {
+		if err := r.AuthorizeWarming(ctx, p); err != nil {
+			return err
+		}
+	}
+	return r.authorize(ctx, p)
 }
 
 func (r *Reader) sender(stream grpc.ServerStream) *wire.Sender {

@@ -21,7 +21,7 @@ const listBatch = 500
 
 // List streams the entries of a folder that the caller may know of.
 func (r *Reader) List(call *api.ListRequest, stream grpc.ServerStreamingServer[api.ListResponse]) error {
-	entries, err := r.list(stream.Context(), call.GetPath())
+	entries, err := r.list(stream.Context(), call.GetPath(), call.GetStrict())
 	if err != nil {
 		return wire.Status(err)
 	}
@@ -34,7 +34,7 @@ func (r *Reader) List(call *api.ListRequest, stream grpc.ServerStreamingServer[a
 	return nil
 }
 
-func (r *Reader) list(ctx context.Context, given string) (visible []*api.FileInfo, err error) {
+func (r *Reader) list(ctx context.Context, given string, strict bool) (visible []*api.FileInfo, err error) {
 	if given == "" || given == "/" {
 		mounts, err := r.Node.ListMounts(ctx)
 		if err != nil {
@@ -59,7 +59,11 @@ func (r *Reader) list(ctx context.Context, given string) (visible []*api.FileInf
 	if r.Caller != nil {
 		request.Client, _, _ = r.Caller(ctx)
 	}
-	listing, err := r.Node.ReadDir(ctx, request)
+	readDir := r.Node.ReadDir
+	if strict {
+		readDir = r.readDirStrictly
+	}
+	listing, err := readDir(ctx, request)
 	if err != nil {
 		return nil, fmt.Errorf("list %q: %w", folder, err)
 	}
