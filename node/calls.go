@@ -30,7 +30,9 @@ func (n *Node) CountPassed(r lake.Request, kind lake.Call) {
 	m.gate.Sent.Add(kind)
 	var tally lake.Tally
 	tally.ClientCalls[kind], tally.OriginCalls[kind] = 1, 1
-	n.recordCall(m, &r, &stats.Read{Path: r.Path, Tally: tally})
+	call := stats.Read{Path: r.Path, Tally: tally}
+	n.recordCall(m, &r, &call)
+	n.spendRequest(call.Table, kind)
 }
 
 // recordCall counts a request that reads no bytes. The call's Table may be any scope that its path implies,

@@ -144,7 +144,7 @@ func (r *read) fillFile(verdict admission) fill.File {
 	always := r.request.Purpose == lake.Upkeep
 	return fill.File{
 		Object: r.version.Object, Length: r.Info().Length, Share: r.mount.share,
-		Source: source{file, r.copyHolders(verdict)}, Store: pages{file, r.scope, r.bypass, always},
+		Source: source{file, r.scope, r.copyHolders(verdict)}, Store: pages{file, r.scope, r.bypass, always},
 		Keep: verdict.keep, Always: always, Streams: r.mount.gate.Streams(),
 	}
 }

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -112,7 +111,7 @@ func (l *lookup) cost(waited time.Duration) lake.Tally {
 // stat is a [versions.Find].
 func (l *lookup) stat(ctx context.Context, _ time.Duration) (*versions.File, time.Duration, error) {
 	began := time.Now()
-	info, err := l.mount.gate.Stat(origin.WithCounter(ctx, l.sent.Add), l.request.Path.Key(), l.request.FilesOnly)
+	info, err := l.mount.gate.Stat(origin.WithCounter(l.node.billed(ctx, l.scope()), l.sent.Add), l.request.Path.Key(), l.request.FilesOnly)
 	if l.mount.traffic.statPace.Ended(time.Since(began), err); err != nil {
 		return nil, 0, err
 	}
@@ -258,7 +257,7 @@ func (l *lookup) firstCall() lake.Call {
 // read learns the version from the read's first request, and hands the answer's body to the filler.
 func (l *lookup) read(ctx context.Context) (*versions.File, error) {
 	n, r, purges := l.node, &l.request, l.node.purges.Load()
-	scope := cmp.Or(r.Scope, l.mount.layout.Scope(r.Path))
+	scope := l.scope()
 	length, known := l.length()
 	wanted := r.Range
 	if n.filter.Admit(scope, time.Now()) && n.store.Available() && !n.bypass.Load() {
@@ -267,7 +266,7 @@ func (l *lookup) read(ctx context.Context) (*versions.File, error) {
 	if wanted.Offset >= 0 {
 		wanted.Length = n.heldUntil(r, wanted.Offset, wanted.Offset+min(wanted.Length, unknownLength)) - wanted.Offset
 	}
-	stream, err := l.mount.gate.Stream(ctx, r.Path.Key(), origin.StreamRequest{Range: wanted, Checksums: r.Checksums})
+	stream, err := l.mount.gate.Stream(n.billed(ctx, scope), r.Path.Key(), origin.StreamRequest{Range: wanted, Checksums: r.Checksums})
 	if err != nil {
 		return nil, err
 	}

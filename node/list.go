@@ -157,6 +157,7 @@ func (l *lister) ask(ctx context.Context) (origin.Listing, error) {
 }
 
 func (l *lister) send(ctx context.Context) (listing origin.Listing, err error) {
+	ctx = l.node.billed(ctx, l.mount.layout.Scope(lake.Path(l.mount.Name+"/"+l.folder)))
 	ctx, end := l.mount.gate.Sent.Begin(origin.WithCounter(ctx, l.sent.Add), lake.CallList)
 	defer end()
 	if l.key.Query != (origin.Query{}) {

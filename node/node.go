@@ -24,6 +24,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lakecache/lakecache/internal/ledger"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/meta"
 	"github.com/lakecache/lakecache/node/internal/catalog"
@@ -53,6 +54,7 @@ type Node struct {
 	habits   habits
 	stats    *stats.Recorder
 	losses   *stats.Losses
+	ledger   *ledger.Ledger
 
 	probes     atomic.Int64 // sent to other nodes
 	purges     atomic.Int64
@@ -93,6 +95,7 @@ func New(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	n.recallTrust()
+	n.ledger = ledger.Open(n.db, cfg.CapacityBytes, time.Now(), n.log)
 	n.filler = fill.New(fill.Config{PageBytes: cfg.PageBytes, ChunkBytes: n.ChunkBytes(), MemoryBytes: cfg.InFlightBytes, Disks: len(cfg.Dirs), Go: n.background})
 	n.life, n.end = context.WithCancel(context.Background())
 	n.dropMovedBuckets(cfg.Mounts)
@@ -148,6 +151,7 @@ func (n *Node) Run(ctx context.Context) error {
 	g.Go(func() error { return n.store.Run(ctx) })
 	g.Go(func() error { return n.db.Run(ctx) })
 	g.Go(func() error { n.runSweeper(ctx); return nil })
+	g.Go(func() error { n.keepLedger(ctx); return nil })
 	return g.Wait()
 }
 
@@ -160,6 +164,7 @@ func (n *Node) Close() error {
 	n.workMu.Unlock()
 	n.filler.ForgetIf(anyObject)
 	n.working.Wait()
+	n.updateLedger()
 	if err := errors.Join(n.db.Close(), n.store.Close()); err != nil {
 		return fmt.Errorf("close the cache: %w", err)
 	}

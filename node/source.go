@@ -21,6 +21,7 @@ const probeTimeout = 2 * time.Second
 // then from the origin, which is step 5.
 type source struct {
 	File
+	scope   lake.Scope
 	holders []string
 }
 
@@ -37,7 +38,7 @@ func (s source) Fetch(ctx context.Context, x *fill.Fetch) error {
 			holders = slices.Delete(holders, sender, sender+1)
 		}
 	}
-	return s.mount.gate.Fetch(ctx, s.version.Path.Key(), s.Info().Version, x)
+	return s.mount.gate.Fetch(s.node.billed(ctx, s.scope), s.version.Path.Key(), s.Info().Version, x)
 }
 
 // copyHolders returns the nodes to ask for a copy of the bytes at pos.

@@ -22,6 +22,7 @@ type grammar struct {
 	Tables tablesCommand `cmd:"" group:"Look" help:"Show each table's usage against its quota, and its hit rate."`
 	Top    topCommand    `cmd:"" group:"Look" help:"Show the busiest tables or clients and why they miss, or the slow reads."`
 	Query  queryCommand  `cmd:"" group:"Look" help:"Show where a query's bytes and time went, or list recent queries."`
+	Report reportCommand `cmd:"" group:"Look" help:"Show what the cache has saved, by table and by key, and what another size would hit."`
 	Advise adviseCommand `cmd:"" group:"Look" help:"Print a policy file that suits what the cluster has been reading."`
 
 	Ls     lsCommand     `cmd:"" group:"Files" help:"List a folder, or the mounts."`

@@ -168,6 +168,7 @@ func (c *cacheNode) addServices() {
 	c.addUpkeep()
 	c.addKeeper()
 	c.addMeter()
+	c.addLedger()
 	(&rpc.Stats{Source: rpc.NodeStats(c.node)}).Register(c.server)
 }
 

@@ -51,6 +51,7 @@ func (p *Process) addRouterServices() {
 	p.addShadow(&rpc.RouterShadow{AskNodes: p.askShadows})
 	p.addOverview()
 	p.addConsole()
+	p.addReport()
 	(&rpc.Stats{Source: rpc.FleetStats(p.fleet)}).Register(p.server)
 }
 

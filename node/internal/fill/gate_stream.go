@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
@@ -97,14 +96,14 @@ func (g *Gate) attempt(ctx context.Context, key string, r origin.StreamRequest) 
 		cancel()
 		return nil, err
 	}
-	stream.Body = &body{inner: stream.Body, cancel: cancel, fetchedBytes: &g.FetchedBytes}
+	stream.Body = &body{inner: stream.Body, cancel: cancel, fetched: g.fetched(ctx)}
 	return stream, nil
 }
 
 // A body counts what is read of an answer. Close may be called at any time, and more than once.
 type body struct {
-	cancel       context.CancelFunc
-	fetchedBytes *atomic.Int64
+	cancel  context.CancelFunc
+	fetched func(int64)
 
 	mu     sync.Mutex // held during a read
 	inner  io.ReadCloser
@@ -118,7 +117,7 @@ func (b *body) Read(p []byte) (int, error) {
 		return 0, context.Canceled
 	}
 	n, err := b.inner.Read(p)
-	b.fetchedBytes.Add(int64(n))
+	b.fetched(int64(n))
 	return n, err
 }
 

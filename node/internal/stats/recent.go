@@ -10,6 +10,8 @@ type recent[V any] struct {
 	limit int
 	items map[string]*list.Element // of *item[V]
 	order list.List                // newest first
+	// dropped, if set, hears of each value that makes way for another.
+	dropped func(string, *V)
 }
 
 type item[V any] struct {
@@ -32,7 +34,10 @@ func (r *recent[V]) use(key string) *V {
 			e = r.order.PushFront(new(item[V]))
 		} else {
 			e = r.order.Back()
-			delete(r.items, e.Value.(*item[V]).key)
+			oldest := e.Value.(*item[V])
+			if delete(r.items, oldest.key); r.dropped != nil {
+				r.dropped(oldest.key, &oldest.value)
+			}
 		}
 		// The caller's string may be part of a large request, or of a buffer that it reuses.
 		key = strings.Clone(key)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/lakecache/lakecache/internal/backlog"
+	"github.com/lakecache/lakecache/internal/ledger"
 	"github.com/lakecache/lakecache/lake"
 )
 
@@ -56,9 +57,11 @@ type Recorder struct {
 	total   lake.Figures
 	labels  map[string]*lake.Tally // by table, for metrics
 	queries *recent[lake.Figures]
-	tables  *recent[minutes]
-	clients *recent[minutes]
+	tables  *recent[account]
+	clients *recent[account]
 	slow    []lake.SlowRead // oldest first
+	// unlisted has the counts for the ledger that are in no account.
+	unlisted ledger.Sheet
 }
 
 // minutes holds figures by the minute in which their reads ended, modulo its length.
@@ -83,9 +86,9 @@ func NewRecorder(slowAfter time.Duration, log *slog.Logger) *Recorder {
 		metrics:   newMetrics(),
 		labels:    map[string]*lake.Tally{},
 		queries:   newRecent[lake.Figures](queriesKept),
-		tables:    newRecent[minutes](namesKept),
-		clients:   newRecent[minutes](namesKept),
+		unlisted:  ledger.NewSheet(),
 	}
+	r.tables, r.clients = newAccounts(r.unlisted.Tables), newAccounts(r.unlisted.Keys)
 	r.mu = backlog.New(r.count)
 	return r
 }
@@ -137,10 +140,14 @@ func (r *Recorder) count(read *Read) {
 	exists := one.Reads > 0 || !read.Failed
 	r.label(string(read.Table), exists).Add(one.Tally)
 	if exists || r.tables.peek(string(read.Table)) != nil {
-		r.tables.use(string(read.Table)).at(read.Ended).Add(one)
+		r.tables.use(string(read.Table)).add(&one)
+	} else {
+		var counts ledger.Counts
+		counts.Count(&one.Tally)
+		r.unlisted.Tables.Add(ledger.Other, counts)
 	}
 	if read.Client != "" {
-		r.clients.use(read.Client).at(read.Ended).Add(one)
+		r.clients.use(read.Client).add(&one)
 	}
 	if read.QueryID != "" {
 		query := r.queries.use(read.QueryID)
@@ -208,13 +215,13 @@ func (r *Recorder) Tables(since time.Time) []lake.Figures { return r.sum(r.table
 // Clients returns the figures by client of the minutes that reach past since.
 func (r *Recorder) Clients(since time.Time) []lake.Figures { return r.sum(r.clients, since) }
 
-func (r *Recorder) sum(names *recent[minutes], since time.Time) []lake.Figures {
+func (r *Recorder) sum(names *recent[account], since time.Time) []lake.Figures {
 	r.lockCurrent()
 	defer r.mu.Unlock()
 	var rows []lake.Figures
-	for name, m := range names.all {
+	for name, a := range names.all {
 		row := lake.Figures{Name: name}
-		for _, f := range m {
+		for _, f := range &a.minutes {
 			if f.Last.After(since) {
 				row.Add(f)
 			}

@@ -47,3 +47,18 @@ func (m *Meter) Begin(ctx context.Context, kind lake.Call) (_ context.Context, e
 		}
 	}
 }
+
+type byteCounterKey struct{}
+
+// WithByteCounter returns a context whose [ByteCounter] is count.
+func WithByteCounter(ctx context.Context, count func(int64)) context.Context {
+	return context.WithValue(ctx, byteCounterKey{}, count)
+}
+
+// ByteCounter returns what to tell of the bytes that an origin sends for a call.
+func ByteCounter(ctx context.Context) func(int64) {
+	if count, ok := ctx.Value(byteCounterKey{}).(func(int64)); ok {
+		return count
+	}
+	return func(int64) {}
+}
