@@ -136,19 +136,11 @@ func (g *Gate) Read(ctx context.Context, key string, v lake.Version, off int64, 
 		}
 	}
 	if err == nil {
-		g.fetched(ctx)(n)
+		g.FetchedBytes.Add(n)
+		traffic.ByteCounter(ctx)(n)
 		g.succeeded(time.Since(began))
 	}
 	return err
-}
-
-// fetched returns what counts the bytes that the origin sends for a call.
-func (g *Gate) fetched(ctx context.Context) func(int64) {
-	count := traffic.ByteCounter(ctx)
-	return func(n int64) {
-		g.FetchedBytes.Add(n)
-		count(n)
-	}
 }
 
 func (g *Gate) send(ctx context.Context, key string, v lake.Version, off int64, buffers [][]byte) error {

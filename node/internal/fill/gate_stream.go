@@ -4,11 +4,17 @@ import (
 	"context"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/node/internal/traffic"
 	"github.com/lakecache/lakecache/origin"
 )
+
+// transitBytes is how much of an answer that is closed early is taken to have been sent: about what
+// the two ends of a fast connection buffer.
+const transitBytes = 8 << 20
 
 // Streams reports whether the origin is an [origin.Streamer].
 func (g *Gate) Streams() bool {
@@ -96,17 +102,19 @@ func (g *Gate) attempt(ctx context.Context, key string, r origin.StreamRequest) 
 		cancel()
 		return nil, err
 	}
-	stream.Body = &body{inner: stream.Body, cancel: cancel, fetched: g.fetched(ctx)}
+	stream.Body = &body{inner: stream.Body, cancel: cancel, fetchedBytes: &g.FetchedBytes, sent: traffic.ByteCounter(ctx), unread: stream.End - stream.Off}
 	return stream, nil
 }
 
 // A body counts what is read of an answer. Close may be called at any time, and more than once.
 type body struct {
-	cancel  context.CancelFunc
-	fetched func(int64)
+	cancel       context.CancelFunc
+	fetchedBytes *atomic.Int64
+	sent         func(int64) // is told of the bytes that the origin has sent, read or not
 
 	mu     sync.Mutex // held during a read
 	inner  io.ReadCloser
+	unread int64
 	closed bool
 }
 
@@ -117,7 +125,9 @@ func (b *body) Read(p []byte) (int, error) {
 		return 0, context.Canceled
 	}
 	n, err := b.inner.Read(p)
-	b.fetched(int64(n))
+	b.fetchedBytes.Add(int64(n))
+	b.sent(int64(n))
+	b.unread -= int64(n)
 	return n, err
 }
 
@@ -133,5 +143,6 @@ func (b *body) Close() error {
 		return nil
 	}
 	b.closed = true
+	b.sent(min(b.unread, transitBytes))
 	return b.inner.Close()
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"log"
-	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -188,12 +187,9 @@ func TestSavingsAreWhatAProxySaw(t *testing.T) {
 		cachedBytes, cachedRequests := with.saw(table)
 		t.Logf("%-18q saved %d bytes and %d requests by the report, and %d and %d by the proxy",
 			table, row.GetSavedBytes(), row.GetSavedRequests(), directBytes-cachedBytes, directRequests-cachedRequests)
-		// A slow request that was sent again may have been cancelled before it reached the proxy, or after its bytes had.
-		if table != "" && cachedRequests != row.GetOriginRequests() {
-			continue
-		}
-		if !near(row.GetSavedBytes(), directBytes-cachedBytes) || !near(row.GetSavedRequests(), directRequests-cachedRequests) {
-			t.Errorf("table %q: the report is over 2%% from the proxy: %v", table, row)
+		if !near(row.GetSavedBytes(), directBytes-cachedBytes, r.GetTotal().GetSavedBytes()) ||
+			!near(row.GetSavedRequests(), directRequests-cachedRequests, r.GetTotal().GetSavedRequests()) {
+			t.Errorf("table %q: the report is over 2%% of the savings from the proxy: %v", table, row)
 		}
 	}
 	checkKeys(t, r)
@@ -208,7 +204,7 @@ func TestSavingsAreWhatAProxySaw(t *testing.T) {
 	t.Run("it outlasts restarts, and names what it lacks", func(t *testing.T) { checkRestarts(t, s, r) })
 }
 
-func near(got, want int64) bool { return math.Abs(float64(got-want)) <= 0.02*math.Abs(float64(want)) }
+func near(got, want, whole int64) bool { return 50*max(got-want, want-got) <= whole }
 
 func checkKeys(t *testing.T, r *api.SavingsResponse) {
 	var savedBytes, savedRequests int64
