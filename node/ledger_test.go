@@ -7,7 +7,6 @@ import (
 
 	"github.com/lakecache/lakecache/internal/ledger"
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/node"
 )
 
 func (m *member) lastDay() ledger.Summary {
@@ -47,7 +46,7 @@ func TestTheLedgerLosesNoReadToAFloodOfClients(t *testing.T) {
 // A file of unknown length is taken to be small, so the first request asks for more than is read of a large one.
 func TestTheLedgerCountsAnAnswerThatIsClosedEarly(t *testing.T) {
 	w := newWorld(t)
-	m := w.start("a", w.onS3, func(c *node.Config) { c.PageBytes = 1 << 20 })
+	m := w.start("a", w.onS3)
 	m.get(t, at("lake/s/t/f"), w.write("s/t/f", 4<<20), 0, 100)
 	m = w.restart(m)
 	equal(t, "bytes sent", m.lastDay().Tables.Sum().Cost().Bytes, 1<<20)

@@ -237,17 +237,18 @@ func checkFormats(t *testing.T, s site, want *api.SavingsResponse) {
 }
 
 func checkRestarts(t *testing.T, s site, before *api.SavingsResponse) {
+	must(t, s.Node("b").Stop())
+	s.Router().Kill()
+	s.Router().Restart()
+	s.report(t, "b ")
+	s.Node("b").Restart()
+	s.Settle()
 	s.Node("a").Kill()
 	s.report(t, "a didn't answer")
 	if out := s.cachectl(t, 3, "report"); !strings.Contains(out, "Unknown, and left out: a didn't answer") {
 		t.Errorf("with a node dead, the report is: %s", out)
 	}
 	s.Node("a").Restart()
-	must(t, s.Node("b").Stop())
-	s.Router().Kill()
-	s.Router().Restart()
-	s.report(t, "b ")
-	s.Node("b").Restart()
 	s.Settle()
 	got, want := s.report(t).GetTotal(), before.GetTotal()
 	if got.GetSavedBytes() != want.GetSavedBytes() || got.GetRequests() != want.GetRequests() {
