@@ -31,7 +31,7 @@ test:
 	$(TEST) -run Allocates ./internal/serve/s3api
 
 install-real:
-	test/install.sh trino clients pyclients kerberos network browser prometheus shells kubernetes release presto spark java
+	test/install.sh trino clients pyclients kerberos network browser prometheus shells kubernetes helm release presto spark java
 
 test-real: install-real
 	$(TEST) -tags real -count 1 -timeout 15m ./test/real/...
@@ -47,11 +47,12 @@ test-engines:
 
 # Needs root, to make the cluster's user namespace.
 test-k8s:
-	test/install.sh kubernetes containers network
-	go test -tags k8s -count 1 -timeout 30m -v ./test/k8s
+	test/install.sh kubernetes kubernetes-oldest helm containers network release
+	go test -tags real,k8s -count 1 -run Oldest ./test/real/manifests
+	go test -tags k8s -count 1 -timeout 60m -v ./test/k8s
 
 test-dist: plugins
-	test/install.sh packages
+	test/install.sh packages helm
 	GOOS=darwin go build ./cmd/...
 	go test -tags dist -count 1 -timeout 30m -v ./test/dist
 

@@ -121,6 +121,8 @@ for component; do
     debian nft nftables
     ;;
   kubernetes) conda kubernetes kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 coredns=1.8.4 ;;
+  kubernetes-oldest) conda kubernetes-oldest kubernetes-server=1.30.3 ;; # that the chart supports
+  helm) conda helm kubernetes-helm=4.2.0 ;;
   containers)
     server containerd containerd containerd
     debian runc runc
