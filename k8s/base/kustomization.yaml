@@ -11,6 +11,7 @@ resources:
   - namespace.yaml
   - secrets.yaml
   - nodes.yaml
+  - sweeper.yaml
   - router.yaml
   - services.yaml
   - networkpolicy.yaml

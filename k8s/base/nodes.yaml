@@ -6,7 +6,7 @@ spec:
   selector:
     matchLabels: {app.kubernetes.io/component: node}
   updateStrategy:
-    # No surge: a cache folder has one user at a time.
+    # No surge: a cache folder has one user at a time. sweeper.yaml sees to dead machines.
     rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
   # Time for clients and peers to learn of a node's return before the next one goes.
   minReadySeconds: 5
@@ -19,6 +19,7 @@ spec:
         prometheus.io/port: "7073"
     spec:
       nodeSelector: {kubernetes.io/os: linux}
+      serviceAccountName: lakecache
       automountServiceAccountToken: false
       # The Services' variables would begin with LAKECACHE_, as the settings do.
       enableServiceLinks: false
@@ -122,3 +123,9 @@ spec:
             sources:
               - secret: {name: lakecache-cluster, items: [{key: secret, path: secret}]}
               - secret: {name: lakecache-keys, items: [{key: keys.yaml, path: keys.yaml}]}
+---
+# It has no right in Kubernetes. Annotate it to give the nodes an identity in your cloud.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: lakecache

@@ -5,7 +5,7 @@ metadata:
   name: lakecache
 spec:
   selector: {app.kubernetes.io/component: node}
-  trafficDistribution: PreferSameNode
+  trafficDistribution: PreferSameNode # before Kubernetes 1.34, remove this line
   ports:
     - {name: s3, port: 7070, targetPort: s3}
     - {name: grpc, port: 7071, targetPort: grpc}

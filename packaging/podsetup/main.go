@@ -1,4 +1,4 @@
-// Command podsetup does the two chores of the Kubernetes manifests, for which the image has no shell.
+// Command podsetup does the chores of the Kubernetes manifests, for which the image has no shell.
 package main
 
 import (
@@ -14,6 +14,8 @@ func main() {
 	var commands struct {
 		Chown   chownCommand   `cmd:"" help:"Give folders to the image's user."`
 		Secrets secretsCommand `cmd:"" help:"Make the Secrets that don't exist yet, from random bytes."`
+		Sweep   sweepCommand   `cmd:"" help:"Keep dead machines from stopping a rollout of the nodes."`
+		Probe   probeCommand   `cmd:"" help:"Call a health route under mutual TLS, which the kubelet can't."`
 	}
 	parsed := kong.Parse(&commands)
 	parsed.FatalIfErrorf(parsed.Run())
