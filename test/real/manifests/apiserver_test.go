@@ -20,15 +20,16 @@ type apiServer struct {
 	dir, port, token string
 }
 
-func startAPIServer(t *testing.T) *apiServer {
+// startAPIServer takes its program from a component of test/install.sh.
+func startAPIServer(t *testing.T, component string) *apiServer {
 	s := &apiServer{dir: t.TempDir(), port: freePort(t), token: rand.Text()}
 	write(t, filepath.Join(s.dir, "tokens.csv"), s.token+",admin,admin,system:masters")
 	if out, err := exec.Command("openssl", "genrsa", "-out", filepath.Join(s.dir, "accounts.key"), "2048").CombinedOutput(); err != nil {
 		t.Fatalf("openssl: %v: %s", err, out)
 	}
 	etcd := "http://127.0.0.1:" + freePort(t)
-	s.start(t, "etcd", "--data-dir=etcd", "--listen-client-urls="+etcd, "--advertise-client-urls="+etcd, "--listen-peer-urls=http://127.0.0.1:0")
-	s.start(t, "kube-apiserver", "--etcd-servers="+etcd, "--cert-dir=.", "--secure-port="+s.port,
+	s.start(t, "kubernetes", "etcd", "--data-dir=etcd", "--listen-client-urls="+etcd, "--advertise-client-urls="+etcd, "--listen-peer-urls=http://127.0.0.1:0")
+	s.start(t, component, "kube-apiserver", "--etcd-servers="+etcd, "--cert-dir=.", "--secure-port="+s.port,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
 		"--service-cluster-ip-range=10.96.0.0/24", "--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
@@ -40,9 +41,9 @@ func startAPIServer(t *testing.T) *apiServer {
 	return s
 }
 
-func (s *apiServer) start(t *testing.T, program string, args ...string) {
+func (s *apiServer) start(t *testing.T, component, program string, args ...string) {
 	var log bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), cluster.Tool(t, "kubernetes", "bin/"+program), args...)
+	cmd := exec.CommandContext(t.Context(), cluster.Tool(t, component, "bin/"+program), args...)
 	cmd.Dir, cmd.Env, cmd.Stderr = s.dir, []string{}, &log
 	check(t, cmd.Start())
 	t.Cleanup(func() {
@@ -61,7 +62,7 @@ func (s *apiServer) try(t *testing.T, args ...string) (string, error) {
 		"--server=https://127.0.0.1:" + s.port, "--certificate-authority=" + s.certificate(), "--token=" + s.token,
 		"--namespace=lakecache", "--warnings-as-errors",
 	}, args...)...)
-	cmd.Dir, cmd.Env = "../../..", []string{"HOME=" + s.dir}
+	cmd.Dir, cmd.Env = root, []string{"HOME=" + s.dir}
 	out, err := cmd.CombinedOutput()
 	return strings.TrimSpace(string(out)), err
 }
@@ -79,6 +80,17 @@ func (s *apiServer) kubectl(t *testing.T, args ...string) string {
 func (s *apiServer) get(t *testing.T, object, template string) string {
 	t.Helper()
 	return s.kubectl(t, "get", object, "--output=go-template="+template)
+}
+
+// podsetup runs that program as a pod would, with a service account's token.
+func (s *apiServer) podsetup(t *testing.T, token string, args ...string) (string, error) {
+	account := t.TempDir()
+	write(t, filepath.Join(account, "namespace"), "lakecache")
+	write(t, filepath.Join(account, "token"), token)
+	check(t, os.Symlink(s.certificate(), filepath.Join(account, "ca.crt")))
+	args = append(args, "--host=127.0.0.1", "--port="+s.port, "--account="+account)
+	out, err := exec.Command("go", append([]string{"run", root + "/packaging/podsetup"}, args...)...).CombinedOutput()
+	return string(out), err
 }
 
 // freePort is for servers that can't be handed a socket, nor asked which port they got.

@@ -5,9 +5,6 @@ package manifests
 
 import (
 	"io"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -20,7 +17,7 @@ import (
 )
 
 func TestTheManifests(t *testing.T) {
-	s := startAPIServer(t)
+	s := startAPIServer(t, "kubernetes")
 	for _, dir := range []string{"k8s", "k8s/kerberos"} {
 		s.kubectl(t, "apply", "--validate=strict", "--kustomize", dir)
 	}
@@ -30,6 +27,10 @@ func TestTheManifests(t *testing.T) {
 	t.Run("every variable is a real setting", s.checkVariables)
 	t.Run("the Job makes Secrets once", s.checkSecrets)
 	t.Run("only the nodes need a privileged namespace", s.checkPodSecurity)
+	s.kubectl(t, "label", "namespace", "lakecache", "pod-security.kubernetes.io/warn-")
+	t.Run("the sweeper removes only dead machines' nodes", s.checkSweeper)
+	t.Run("Helm takes over from kustomize", s.checkTakeOver)
+	t.Run("the chart's values stay text", s.checkText)
 }
 
 // A misspelt variable would be ignored.
@@ -55,20 +56,12 @@ func (s *apiServer) checkVariables(t *testing.T) {
 
 // checkSecrets runs the Job's program with the Job's rights.
 func (s *apiServer) checkSecrets(t *testing.T) {
-	account := t.TempDir()
-	write(t, filepath.Join(account, "namespace"), "lakecache")
-	check(t, os.Symlink(s.certificate(), filepath.Join(account, "ca.crt")))
-	runJob := func(token string) (string, error) {
-		write(t, filepath.Join(account, "token"), token)
-		out, err := exec.Command("go", "run", "../../../packaging/podsetup", "secrets", "--host=127.0.0.1", "--port="+s.port, "--account="+account).CombinedOutput()
-		return string(out), err
-	}
-	if out, err := runJob("expired"); err == nil || !strings.Contains(out, "401 Unauthorized") {
+	if out, err := s.podsetup(t, "expired", "secrets"); err == nil || !strings.Contains(out, "401 Unauthorized") {
 		t.Errorf("a refused Job ends with %v: %s", err, out)
 	}
 	token := s.kubectl(t, "create", "token", "lakecache-secrets")
 	secretsAfterJob := func() (secret, keys string) {
-		if out, err := runJob(token); err != nil {
+		if out, err := s.podsetup(t, token, "secrets"); err != nil {
 			t.Fatalf("%v: %s", err, out)
 		}
 		return s.get(t, "secret/lakecache-cluster", "{{base64decode .data.secret}}"), s.get(t, "secret/lakecache-keys", `{{base64decode (index .data "keys.yaml")}}`)
@@ -95,7 +88,7 @@ func (s *apiServer) checkSecrets(t *testing.T) {
 
 // checkPodSecurity also shows that a warning fails the apply.
 func (s *apiServer) checkPodSecurity(t *testing.T) {
-	s.kubectl(t, "delete", "daemonset/lakecache", "deployment/lakecache-router", "job/lakecache-secrets")
+	s.kubectl(t, "delete", "daemonset/lakecache", "deployment/lakecache-router", "deployment/lakecache-sweeper", "job/lakecache-secrets")
 	s.kubectl(t, "label", "namespace", "lakecache", "pod-security.kubernetes.io/warn=restricted")
 	out, err := s.try(t, "apply", "--kustomize", "k8s")
 	if err == nil || strings.Count(out, "would violate PodSecurity") != 1 || !strings.Contains(out, "hostPath") {
@@ -104,17 +97,20 @@ func (s *apiServer) checkPodSecurity(t *testing.T) {
 }
 
 func TestTheConfigMapsParse(t *testing.T) {
+	rules := read(t, root+"/k8s/base/config/policy.yaml")
+	_, example, _ := strings.Cut(strings.ReplaceAll(rules, "\n# ", "\n"), "\n") // with its comments in force
+	for _, text := range []string{rules, example} {
+		checkSettings(t, root+"/k8s/base/config/node.yaml", text)
+	}
+}
+
+// checkSettings has a node's parsers read a config file and a policy.
+func checkSettings(t *testing.T, configFile, rules string) {
 	flags := new(daemon.NodeFlags)
-	_, err := cli.Parse(flags, "cachenode", []string{"--config", "../../../k8s/base/config/node.yaml"}, io.Discard)
+	_, err := cli.Parse(flags, "cachenode", []string{"--config", configFile}, io.Discard)
 	check(t, err)
 	_, err = lake.ParseMount(flags.Mount[0])
 	check(t, err)
-
-	rules, err := os.ReadFile("../../../k8s/base/config/policy.yaml")
+	_, err = policy.Parse("policy.yaml", []byte(rules))
 	check(t, err)
-	_, example, _ := strings.Cut(strings.ReplaceAll(string(rules), "\n# ", "\n"), "\n") // with its comments in force
-	for _, text := range []string{string(rules), example} {
-		_, err = policy.Parse("policy.yaml", []byte(text))
-		check(t, err)
-	}
 }
