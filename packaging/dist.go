@@ -42,7 +42,11 @@ func (c distCommand) Run(r *release) error {
 			return fmt.Errorf("%w; run make plugins first", err)
 		}
 	}
-	results := oci.Files{}
+	name, chart, err := r.chart(parts.manual)
+	if err != nil {
+		return err
+	}
+	results := oci.Files{name: {Data: chart, Mode: 0o644}}
 	for _, parts.arch = range c.Arch {
 		if parts.binaries, err = r.compile(parts.arch, programs...); err != nil {
 			return err
@@ -93,13 +97,36 @@ func (r *release) archive(c contents) (name string, data []byte, err error) {
 	files := graft(map[string]oci.Files{
 		top: c.manual, top + "/bin": c.binaries, top + "/etc": c.config, top + "/systemd": c.units, top + "/plugins": c.plugins,
 	})
+	data, err = r.tarball(files)
+	return top + ".tar.gz", data, err
+}
+
+// chart packs k8s/chart as Helm would, with the release's version as its own and as its image's tag.
+func (r *release) chart(manual oci.Files) (name string, data []byte, err error) {
+	stamp := strings.NewReplacer(
+		"\nversion: 0.0.0-dev\n", "\nversion: "+r.Version[1:]+"\n",
+		"\nappVersion: dev\n", "\nappVersion: "+strings.ReplaceAll(r.Version, "+", "_")+"\n") // a tag can't have a "+"
+	files := oci.Files{}
+	for name, file := range manual {
+		if name == "k8s/chart/Chart.yaml" {
+			file.Data = []byte(stamp.Replace(string(file.Data)))
+		}
+		if inner, ok := strings.CutPrefix(name, "k8s/chart/"); ok {
+			files["lakecache/"+inner] = file
+		}
+	}
+	data, err = r.tarball(files)
+	return "lakecache-" + r.Version[1:] + ".tgz", data, err
+}
+
+func (r *release) tarball(files oci.Files) ([]byte, error) {
 	var out bytes.Buffer
 	zipped := gzip.NewWriter(&out)
 	if err := files.WriteTar(zipped, r.committed); err != nil {
-		return "", nil, err
+		return nil, err
 	}
-	err = zipped.Close()
-	return top + ".tar.gz", out.Bytes(), err
+	err := zipped.Close()
+	return out.Bytes(), err
 }
 
 const control = `Package: lakecache

@@ -1,6 +1,6 @@
-// Command packaging builds what is shipped: the container image, the archives and the Debian
-// packages. It runs at the root of a checkout, and needs no daemon. The same commit, version and Go
-// release give the same bytes.
+// Command packaging builds what is shipped: the container image, the archives, the Debian packages
+// and the Helm chart. It runs at the root of a checkout, and needs no daemon. The same commit, version
+// and Go release give the same bytes.
 package main
 
 import (
@@ -37,7 +37,7 @@ func main() {
 
 		Image  imageCommand  `cmd:"" help:"Write the container image as an archive."`
 		Rootfs rootfsCommand `cmd:"" help:"Write the image's files into the folder, for the Dockerfile."`
-		Dist   distCommand   `cmd:"" help:"Write the archives, the Debian packages and their checksums."`
+		Dist   distCommand   `cmd:"" help:"Write the archives, the Debian packages, the Helm chart and their checksums."`
 	}
 	parsed := kong.Parse(&commands, kong.Vars{"arch": runtime.GOARCH})
 	parsed.FatalIfErrorf(parsed.Run(&commands.Release))

@@ -29,8 +29,8 @@ func build(t *testing.T, umask string, args ...string) string {
 
 func TestPackages(t *testing.T) {
 	out := build(t, "022", "dist")
-	if checked := run(t, command(out, "sha256sum", "--check", "--strict", "SHA256SUMS")); strings.Count(checked, "OK") != 4 {
-		t.Errorf("want the checksums of two archives and two packages:\n%s", checked)
+	if checked := run(t, command(out, "sha256sum", "--check", "--strict", "SHA256SUMS")); strings.Count(checked, "OK") != 5 {
+		t.Errorf("want the checksums of two archives, two packages and the chart:\n%s", checked)
 	}
 	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
 		t.Run(arch+" archive", func(t *testing.T) {
@@ -61,6 +61,15 @@ func TestPackages(t *testing.T) {
 			}
 		})
 	}
+	t.Run("chart", func(t *testing.T) {
+		manifests := run(t, command(out, cluster.Tool(t, "helm", "bin/helm"), "template", "lakecache-"+version+".tgz",
+			"--set=config.mount[0]=lake=s3://lake,monitoring.alerts=true"))
+		for _, want := range []string{`"localhost/lakecache:v` + version + `"`, "- alert: "} {
+			if !strings.Contains(manifests, want) {
+				t.Errorf("its manifests lack %s:\n%s", want, manifests)
+			}
+		}
+	})
 	t.Run("the same bytes again", func(t *testing.T) {
 		for line := range strings.Lines(read(t, build(t, "077", "dist", "--arch", runtime.GOARCH), "SHA256SUMS")) {
 			if !strings.Contains(read(t, out, "SHA256SUMS"), line) {
