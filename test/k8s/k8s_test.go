@@ -1,9 +1,10 @@
 //go:build k8s && linux
 
-// Package k8s runs the shipped manifests and image on three real kubelets.
+// Package k8s runs the shipped manifests, chart and image on three real kubelets.
 package k8s
 
 import (
+	"crypto/tls"
 	"maps"
 	"os"
 	"slices"
@@ -28,11 +29,12 @@ var machines = []string{"node1", "node2", "node3"}
 type site struct {
 	client           *client.Client
 	keyID, keySecret string
+	tls              *tls.Config // nil until the chart turns TLS on
 
 	// The busy table is read throughout each fault. The resting one is read only afterwards, so that
-	// its hits can come only from what the disks kept.
-	busy, resting table
-	owners        map[string]string // of each file's one section, before any fault
+	// its hits can come only from what the disks kept. The spare one is for new pages.
+	busy, resting, spare table
+	owners               map[string]string // of each file's one section, before any fault
 }
 
 func TestOnKubernetes(t *testing.T) {
@@ -40,19 +42,23 @@ func TestOnKubernetes(t *testing.T) {
 		runInSandbox(t)
 		return
 	}
-	s := &site{busy: newTable(t, "busy"), resting: newTable(t, "resting")}
+	s := &site{busy: newTable(t, "busy"), resting: newTable(t, "resting"), spare: newTable(t, "spare")}
 	for _, step := range []struct {
 		name string
 		run  func(*testing.T)
 	}{
-		{"one apply starts the cluster", s.install},
+		{"one apply starts the last release", s.install},
 		{"placements name the machines", s.place},
 		{"the second scan hits", s.warm},
+		{"an upgrade under load", s.upgrade},
 		{"a new policy needs no restart", s.changePolicy},
-		{"a rolling restart", s.rollingRestart},
 		{"the Service prefers the caller's machine", s.localFirst},
 		{"a machine dies and returns", s.killAndReturn},
+		{"a rollout passes a dead machine", s.rollPastADeadMachine},
 		{"the Kerberos overlay starts", s.kerberos},
+		{"the chart installs with two disks and mutual TLS", s.installChart},
+		{"a change of the chart's values under load", s.upgradeChart},
+		{"a new mount needs no restart", s.addMount},
 	} {
 		if !t.Run(step.name, step.run) {
 			describe(t)
@@ -69,14 +75,18 @@ func (s *site) install(t *testing.T) {
 		kubectl(t, "wait", "--for=create", "node/"+name, "--timeout="+patience.String())
 		kubectl(t, "wait", "--for=condition=Ready", "node/"+name, "--timeout="+patience.String())
 	}
-	kubectl(t, "apply", "--kustomize=site/base")
+	kubectl(t, "apply", "--kustomize=site/release")
 	awaitRollout(t, "deployment/lakecache-router")
 	awaitRollout(t, "daemonset/lakecache")
-
 	callFrom(t, home)
+	s.connect(t)
+}
+
+// connect dials a new installation, with the key that it made.
+func (s *site) connect(t *testing.T) {
 	s.keyID = get(t, "secret/lakecache-keys", "{{base64decode .data.id}}")
 	s.keySecret = get(t, "secret/lakecache-keys", "{{base64decode .data.secret}}")
-	config := client.Config{Routers: []string{serviceIP(t, "lakecache-router") + ":7081"}, Token: s.keyID + ":" + s.keySecret}
+	config := client.Config{Routers: []string{serviceIP(t, "lakecache-router") + ":7081"}, Token: s.keyID + ":" + s.keySecret, TLS: s.tls}
 	await(t, "a router answers", func() bool {
 		var err error
 		s.client, err = client.Dial(t.Context(), config)
@@ -89,11 +99,23 @@ func (s *site) install(t *testing.T) {
 		stranger.Close()
 		t.Error("the router answers a client without a key")
 	}
-	if info, err := os.Stat("node1/mnt/nvme/lakecache/FORMAT"); err != nil || info.Sys().(*syscall.Stat_t).Uid != 65532 {
-		t.Errorf("the machine's disk has no cache folder made by the image's user: %v", err)
-	}
 	if status := kubectl(t, "exec", "deployment/lakecache-router", "--", "cachectl", "status"); !strings.Contains(status, home) {
 		t.Errorf("cachectl status, in a router's pod, says:\n%s", status)
+	}
+}
+
+// checkFormat looks for a cache folder on each machine's disk, made by the image's user.
+func checkFormat(t *testing.T, version string) {
+	t.Helper()
+	for _, name := range machines {
+		file := name + "/mnt/nvme/lakecache/FORMAT"
+		info, err := os.Stat(file)
+		check(t, err)
+		text, err := os.ReadFile(file)
+		check(t, err)
+		if owner := info.Sys().(*syscall.Stat_t).Uid; owner != 65532 || !strings.HasPrefix(string(text), "lakecache format "+version+"\n") {
+			t.Errorf("%s belongs to %d, and says %q", file, owner, text)
+		}
 	}
 }
 
@@ -118,30 +140,14 @@ func (s *site) warm(t *testing.T) {
 }
 
 func (s *site) changePolicy(t *testing.T) {
-	name := pods(t, "node")[home].Metadata.Name
+	name, generation := pods(t, "node")[home].Metadata.Name, get(t, "daemonset/lakecache", "{{.metadata.generation}}")
 	check(t, os.WriteFile("k8s/base/config/policy.yaml", []byte("rules: [{scope: lake/logs, admit: false}]\n"), 0o644))
 	kubectl(t, "apply", "--kustomize=site/base")
-	if generation := get(t, "daemonset/lakecache", "{{.metadata.generation}}"); generation != "1" {
-		t.Errorf("the DaemonSet has changed, to generation %s", generation)
+	if get(t, "daemonset/lakecache", "{{.metadata.generation}}") != generation {
+		t.Error("the DaemonSet has changed")
 	}
 	kubectl(t, "annotate", "pod", name, "touched=true") // or the kubelet takes up to a minute
 	await(t, "the node reloads it", func() bool { return strings.Contains(kubectl(t, "logs", name), "reloaded policy") })
-}
-
-func (s *site) rollingRestart(t *testing.T) {
-	before := pods(t, "node")
-	s.busy.readDuring(t, s.client, func() {
-		kubectl(t, "rollout", "restart", "daemonset/lakecache", "deployment/lakecache-router")
-		awaitRollout(t, "deployment/lakecache-router")
-		awaitRollout(t, "daemonset/lakecache")
-		s.awaitRing(t, machines)
-	})
-	for name, p := range pods(t, "node") {
-		if p.Metadata.Name == before[name].Metadata.Name || p.Status.PodIP == before[name].Status.PodIP {
-			t.Errorf("the pod on %s has its old name or address", name)
-		}
-	}
-	s.checkNothingLost(t)
 }
 
 func (s *site) killAndReturn(t *testing.T) {
@@ -191,6 +197,14 @@ func (s *site) kerberos(t *testing.T) {
 	if get(t, "secret/lakecache-cluster", "{{.data.secret}}") != secret {
 		t.Error("another apply changed the cluster secret")
 	}
+}
+
+// awaitAll waits until every machine runs the newest pods, and the client knows them.
+func (s *site) awaitAll(t *testing.T) {
+	t.Helper()
+	awaitRollout(t, "deployment/lakecache-router")
+	awaitRollout(t, "daemonset/lakecache")
+	s.awaitRing(t, machines)
 }
 
 // awaitRing waits until the client's view has just these machines' pods.

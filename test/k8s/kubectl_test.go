@@ -5,6 +5,7 @@ package k8s
 import (
 	"encoding/json"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -39,10 +40,11 @@ func await(t *testing.T, what string, condition func() bool) {
 }
 
 type pod struct {
-	Metadata struct{ Name string }
+	Metadata struct{ Name, DeletionTimestamp string }
 	Spec     struct{ NodeName string }
 	Status   struct {
 		PodIP             string
+		Conditions        []condition
 		ContainerStatuses []struct {
 			Ready        bool
 			RestartCount int
@@ -50,7 +52,11 @@ type pod struct {
 	}
 }
 
-// pods returns the pods of a component, "node" or "router", by their machine.
+type condition struct{ Type, Status string }
+
+func (p pod) ready() bool { return slices.Contains(p.Status.Conditions, condition{"Ready", "True"}) }
+
+// pods returns the pods of a component, such as "node", by their machine.
 func pods(t *testing.T, component string) map[string]pod {
 	t.Helper()
 	var list struct{ Items []pod }

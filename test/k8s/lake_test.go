@@ -68,10 +68,19 @@ func (files table) scan(t *testing.T, c *client.Client) float64 {
 	return query.Tally().HitRate()
 }
 
-// readDuring reads the table at random while do runs. Any read that fails, fails the test.
+// readDuring has the Go client read the table at random while do runs.
 func (files table) readDuring(t *testing.T, c *client.Client, do func()) {
+	query := new(client.Query)
+	files.repeatDuring(t, "Go client", 10*time.Millisecond, func(path string) error {
+		return files.read(c, query, path, rand.N(fileBytes/2), 1+rand.N(fileBytes/8))
+	}, do)
+	t.Logf("Go client: %d failovers, %.1f%% hits", query.Failovers(), 100*query.Tally().HitRate())
+}
+
+// repeatDuring reads file after file while do runs, with pauses since the kubelets need the processor
+// too. Any read that fails, fails the test.
+func (files table) repeatDuring(t *testing.T, who string, pause time.Duration, read func(path string) error, do func()) {
 	var (
-		query   client.Query
 		reads   int
 		slowest time.Duration
 		reader  sync.WaitGroup
@@ -80,20 +89,19 @@ func (files table) readDuring(t *testing.T, c *client.Client, do func()) {
 	reader.Go(func() {
 		for ctx.Err() == nil {
 			for path := range files {
-				off, start := rand.N(fileBytes/2), time.Now()
-				if err := files.read(c, &query, path, off, 1+rand.N(fileBytes/8)); err != nil {
-					t.Errorf("a read failed: %v", err)
+				start := time.Now()
+				if err := read(path); err != nil {
+					t.Errorf("%s: a read failed at %s: %v", who, start.Format(time.TimeOnly), err)
 				}
 				reads, slowest = reads+1, max(slowest, time.Since(start))
-				time.Sleep(10 * time.Millisecond) // the kubelets need the processor too
+				time.Sleep(pause)
 			}
 		}
 	})
 	defer func() {
 		stop()
 		reader.Wait()
-		t.Logf("meanwhile: %d reads, %d failovers, %.1f%% hits, the slowest in %v",
-			reads, query.Failovers(), 100*query.Tally().HitRate(), slowest.Round(time.Millisecond))
+		t.Logf("%s: %d reads, the slowest in %v", who, reads, slowest.Round(time.Millisecond))
 	}()
 	do()
 }

@@ -39,7 +39,7 @@ func runInSandbox(t *testing.T) {
 	}
 	dir := stage(t)
 	cmd := exec.CommandContext(t.Context(), filepath.Join(dir, "cluster.sh"),
-		"run", "bin/test", "-sandboxed", "-test.v", "-test.timeout=20m", "-test.run=^"+t.Name()+"$")
+		"run", "bin/test", "-sandboxed", "-test.v", "-test.timeout=40m", "-test.run=^"+t.Name()+"$")
 	cmd.Dir, cmd.Env = dir, []string{"AWS_EC2_METADATA_DISABLED=true", "PATH=/usr/sbin:/usr/bin"}
 	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
 	users := []syscall.SysProcIDMap{{ContainerID: 0, HostID: sandboxUser, Size: 1 << 16}}
@@ -62,7 +62,9 @@ func stage(t *testing.T) string {
 	root := cluster.Root(t)
 	check(t, os.CopyFS(dir, os.DirFS("testdata/cluster")))
 	check(t, os.CopyFS(filepath.Join(dir, "site"), os.DirFS("testdata/site")))
-	check(t, os.CopyFS(filepath.Join(dir, "k8s"), os.DirFS(filepath.Join(root, "k8s"))))
+	run(t, "cp", "--recursive", "--dereference", filepath.Join(root, "k8s"), dir)
+	release := cluster.Tool(t, "release", "src")
+	check(t, os.CopyFS(filepath.Join(dir, "release"), os.DirFS(filepath.Join(release, "k8s"))))
 
 	self, err := os.Executable()
 	check(t, err)
@@ -70,7 +72,11 @@ func stage(t *testing.T) string {
 	for _, name := range []string{"etcd", "coredns", "kubectl", "kubelet", "kube-proxy", "kube-apiserver", "kube-scheduler", "kube-controller-manager"} {
 		run(t, "cp", cluster.Tool(t, "kubernetes", "bin/"+name), filepath.Join(dir, "bin"))
 	}
+	run(t, "cp", cluster.Tool(t, "helm", "bin/helm"), filepath.Join(dir, "bin"))
 	run(t, "go", "run", "-C", root, "./packaging", "image", "--out", filepath.Join(dir, "images"))
+	// The release's source has no history, from which its packaging would take the image's date.
+	run(t, "env", "GIT_DIR="+filepath.Join(root, ".git"), "go", "run", "-C", release, "./packaging", "image",
+		"--version=v0.0.0-release", "--name=localhost/lakecache:release", "--out", filepath.Join(dir, "images", "release"))
 	check(t, os.WriteFile(filepath.Join(dir, "images", "pause.tar"), pauseImage(t), 0o644))
 
 	check(t, filepath.WalkDir(dir, func(name string, _ fs.DirEntry, err error) error {

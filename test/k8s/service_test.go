@@ -4,12 +4,14 @@ package k8s
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -38,23 +40,41 @@ func (s *site) localFirst(t *testing.T) {
 	awaitRollout(t, "daemonset/lakecache")
 }
 
-// readThroughService reads the busy table over S3, with a connection for each file and no retry, and
-// returns the machines that served it.
-func (s *site) readThroughService(t *testing.T) []string {
-	t.Helper()
-	service := minio.NewClient("http://"+serviceIP(t, "lakecache")+":7070", s.keyID, s.keySecret)
-	before := servedBytes(t)
-	for path, want := range s.busy {
+// s3Reader returns a function that checks a busy file through the Service, with a new connection and no retry.
+func (s *site) s3Reader(t *testing.T) func(path string) error {
+	scheme := "http://"
+	if s.tls != nil {
+		scheme = "https://"
+	}
+	service := minio.NewClient(scheme+serviceIP(t, "lakecache")+":7070", s.keyID, s.keySecret)
+	return func(path string) error {
 		bucket, key, _ := strings.Cut(path, "/")
 		object, err := service.GetObject(t.Context(), &s3.GetObjectInput{Bucket: aws.String(bucket), Key: aws.String(key)}, func(o *s3.Options) {
-			o.HTTPClient = &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+			o.HTTPClient = &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: s.tls}}
 		})
-		check(t, err)
-		got, err := io.ReadAll(object.Body)
-		object.Body.Close()
-		if err != nil || !bytes.Equal(got, want) {
-			t.Fatalf("%s: wrong bytes, with the error %v", path, err)
+		if err != nil {
+			return err
 		}
+		defer object.Body.Close()
+		got, err := io.ReadAll(object.Body)
+		if err == nil && !bytes.Equal(got, s.busy[path]) {
+			return fmt.Errorf("%s: wrong bytes", path)
+		}
+		return err
+	}
+}
+
+// underLoad reads the busy table while do runs, with the Go client and through the Service.
+func (s *site) underLoad(t *testing.T, do func()) {
+	s.busy.repeatDuring(t, "S3", 200*time.Millisecond, s.s3Reader(t), func() { s.busy.readDuring(t, s.client, do) })
+}
+
+// readThroughService reads the busy table over S3, and returns the machines that served it.
+func (s *site) readThroughService(t *testing.T) []string {
+	t.Helper()
+	read, before := s.s3Reader(t), servedBytes(t)
+	for path := range s.busy {
+		check(t, read(path))
 	}
 	after := servedBytes(t)
 	maps.DeleteFunc(after, func(name string, n int64) bool { return n == before[name] })

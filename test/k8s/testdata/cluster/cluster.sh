@@ -86,7 +86,7 @@ init() {
     mkdir -p "$node$dir"
     mount --bind "$node$dir" "$dir"
   done
-  mkdir -p /mnt/nvme /mnt/lake /run/cni.d
+  mkdir -p /mnt/nvme /mnt/nvme2 /mnt/lake /run/cni.d
   mount --bind lake /mnt/lake
   mount --make-rshared /
   cat >/run/cni.d/pods.conflist <<JSON
@@ -96,7 +96,7 @@ JSON
 
   spawn "$node-containerd" containerd --config containerd.toml
   await ctr version
-  for image in images/*.tar; do ctr --namespace k8s.io images import "$image"; done
+  for image in images/*.tar images/release/*.tar; do ctr --namespace k8s.io images import "$image"; done
   spawn "$node-kubelet" kubelet --config kubelet.yaml --kubeconfig "$KUBECONFIG" --node-ip "$address" \
     --volume-plugin-dir /var/lib/kubelet/volumeplugins
   spawn "$node-proxy" kube-proxy --kubeconfig "$KUBECONFIG" --proxy-mode nftables \

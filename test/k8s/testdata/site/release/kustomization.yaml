@@ -1,0 +1,3 @@
+resources: [../../release]
+components: [../lake]
+images: [{name: localhost/lakecache, newTag: release}]
