@@ -56,6 +56,7 @@ func TestOnKubernetes(t *testing.T) {
 		{"a machine dies and returns", s.killAndReturn},
 		{"a rollout passes a dead machine", s.rollPastADeadMachine},
 		{"the Kerberos overlay starts", s.kerberos},
+		{"a rollback under load", s.rollBack},
 		{"the chart installs with two disks and mutual TLS", s.installChart},
 		{"a change of the chart's values under load", s.upgradeChart},
 		{"a new mount needs no restart", s.addMount},
@@ -105,10 +106,10 @@ func (s *site) connect(t *testing.T) {
 }
 
 // checkFormat looks for a cache folder on each machine's disk, made by the image's user.
-func checkFormat(t *testing.T, version string) {
+func checkFormat(t *testing.T, folder, version string) {
 	t.Helper()
 	for _, name := range machines {
-		file := name + "/mnt/nvme/lakecache/FORMAT"
+		file := name + "/mnt/nvme/" + folder + "/FORMAT"
 		info, err := os.Stat(file)
 		check(t, err)
 		text, err := os.ReadFile(file)

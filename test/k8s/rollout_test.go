@@ -15,15 +15,26 @@ import (
 
 // upgrade goes from the last release's image and manifests to this checkout's.
 func (s *site) upgrade(t *testing.T) {
-	checkFormat(t, "1")
+	checkFormat(t, "lakecache", "1")
 	s.underLoad(t, func() {
 		oneAtATime(t, machines, func() {
 			kubectl(t, "apply", "--kustomize=site/base")
 			s.awaitAll(t)
 		})
 	})
-	checkFormat(t, "2")
+	checkFormat(t, "lakecache", "2")
 	s.checkNothingLost(t)
+}
+
+// rollBack follows docs/upgrade.md, and so leaves the cache in a folder that it doesn't use.
+func (s *site) rollBack(t *testing.T) {
+	s.underLoad(t, func() {
+		oneAtATime(t, machines, func() {
+			kubectl(t, "apply", "--kustomize=site/rollback")
+			s.awaitAll(t)
+		})
+	})
+	checkFormat(t, "rolled-back", "1")
 }
 
 func (s *site) rollPastADeadMachine(t *testing.T) {
