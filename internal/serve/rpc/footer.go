@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/digest"
+	"github.com/lakecache/lakecache/internal/serve/symlink"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/router"
@@ -117,10 +118,10 @@ func (f *Footers) read(ctx context.Context, request lake.Request, authorize auth
 	const tries = 3 // of a file that keeps changing
 	for try := 1; ; try++ {
 		file, err := f.Node.Open(ctx, request)
-		if err == nil && file.Info().Target != "" {
-			err = authorize(ctx, linkTarget(request.Path, file.Info()))
-		}
 		if err != nil {
+			return nil, heldFooter{}, symlink.Conceal(ctx, f.Node, request.Path, err, symlink.Permit(authorize))
+		}
+		if err := symlink.Check(ctx, request.Path, file.Info(), symlink.Permit(authorize)); err != nil {
 			return nil, heldFooter{}, err
 		}
 		footer, release, err := file.HoldFooter(ctx, times)
@@ -233,8 +234,8 @@ func (f *Footers) prune(ctx context.Context, given *api.FileInfo, filter *digest
 func (f *Footers) folder(ctx context.Context, request lake.Request) (*api.PrunedFile, error) {
 	info, err := f.Node.Stat(ctx, request)
 	target := linkTarget(request.Path, &info)
-	if err == nil && target != "" {
-		err = Permit(ctx, target)
+	if err == nil {
+		err = symlink.Check(ctx, request.Path, &info, Permit)
 	}
 	return &api.PrunedFile{Folder: true, Target: string(target)}, err
 }

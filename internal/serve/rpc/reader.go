@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/lakecache/lakecache/api"
+	"github.com/lakecache/lakecache/internal/serve/symlink"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/wire"
@@ -69,10 +70,10 @@ func (r *Reader) stat(ctx context.Context, call *api.StatRequest) (*api.FileInfo
 		return nil, err
 	}
 	info, err := r.Node.Describe(ctx, request)
-	if err == nil && info.Target != "" {
-		err = r.authorize(ctx, targetOf(request.Path, &info.Info))
-	}
 	if err != nil {
+		return nil, symlink.Conceal(ctx, r.Node, request.Path, err, r.authorize)
+	}
+	if err := symlink.Check(ctx, request.Path, &info.Info, r.authorize); err != nil {
 		return nil, err
 	}
 	return wire.Described(request.Path, &info), nil
@@ -134,11 +135,11 @@ func (r *Reader) read(ctx context.Context, call *api.ReadRequest, sender *wire.S
 func (r *Reader) copy(ctx context.Context, request lake.Request, out *readStream, off, length int64) (lake.Tally, error) {
 	file, err := r.Node.Open(ctx, request)
 	if err != nil {
-		return lake.Tally{}, err
+		return lake.Tally{}, symlink.Conceal(ctx, r.Node, request.Path, err, r.permitRead(request.Purpose))
 	}
 	info := file.Info()
 	if info.Target != "" {
-		if err := r.authorizeRead(ctx, targetOf(request.Path, info), request.Purpose); err != nil {
+		if err := symlink.Check(ctx, request.Path, info, r.permitRead(request.Purpose)); err != nil {
 			return lake.Tally{}, err
 		}
 	}
@@ -190,6 +191,10 @@ func (r *Reader) authorizeRead(ctx context.Context, p lake.Path, purpose lake.Pu
 		}
 	}
 	return r.authorize(ctx, p)
+}
+
+func (r *Reader) permitRead(purpose lake.Purpose) symlink.Permit {
+	return func(ctx context.Context, p lake.Path) error { return r.authorizeRead(ctx, p, purpose) }
 }
 
 func (r *Reader) sender(stream grpc.ServerStream) *wire.Sender {

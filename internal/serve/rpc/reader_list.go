@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/lakecache/lakecache/api"
+	"github.com/lakecache/lakecache/internal/serve/symlink"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/wire"
 )
@@ -92,10 +93,9 @@ func (r *Reader) openFolder(ctx context.Context, given string) (folder, target l
 	}
 	info, err := r.Node.Stat(ctx, lake.Request{Path: folder, Fresh: true})
 	if err != nil {
-		return "", "", err
+		return "", "", symlink.Conceal(ctx, r.Node, folder, err, r.checkListable)
 	}
-	target = targetOf(folder, &info)
-	return folder, target, r.checkListable(ctx, target)
+	return folder, targetOf(folder, &info), symlink.Check(ctx, folder, &info, r.checkListable)
 }
 
 // checkListable leaves the refusal to Authorize where it can, since that keeps the audit log.

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -310,6 +311,17 @@ func TestReaderTrust(t *testing.T) {
 		_, statErr := r.Stat(t.Context(), &api.StatRequest{Path: path})
 		if !errors.Is(readErr, lake.ErrDenied) || len(messages) > 0 || status.Code(statErr) != codes.PermissionDenied {
 			t.Errorf("%s: read %v, %v; stat %v", path, messages, readErr, statErr)
+		}
+	}
+	// A file, a folder and nothing at all are refused alike, and no refusal says where the link leads.
+	for _, path := range []string{mine + "/link", mine + "/link/under", mine + "/linked", mine + "/linked/f", mine + "/linked/no/such"} {
+		_, _, readErr := r.read(&api.ReadRequest{Path: path})
+		_, statErr := r.Stat(t.Context(), &api.StatRequest{Path: path})
+		_, listErr := r.list(path)
+		for _, err := range []error{readErr, statErr, listErr} {
+			if text := fmt.Sprint(err); !strings.Contains(text, "may not follow") || strings.Contains(text, "pii") {
+				t.Errorf("%s: %s", path, text)
+			}
 		}
 	}
 	for _, purpose := range []api.Purpose{api.Purpose_PURPOSE_PEER, api.Purpose_PURPOSE_PROBE, api.Purpose_PURPOSE_UPKEEP} {

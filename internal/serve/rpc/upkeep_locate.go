@@ -12,6 +12,7 @@ import (
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/cluster/fleet"
+	"github.com/lakecache/lakecache/internal/serve/symlink"
 	"github.com/lakecache/lakecache/lake"
 )
 
@@ -75,9 +76,12 @@ func versionOf(ctx context.Context, p lake.Path, answers holdings) (*api.Version
 	var cached *api.Version
 	for _, answer := range answers {
 		var said spb.Status
+		if err := symlink.Check(ctx, p, &lake.Info{Target: answer.Value.GetTarget()}, Permit); err != nil {
+			return nil, err
+		}
 		switch held := answer.Value; {
 		case held.GetCurrent() != nil:
-			return held.GetCurrent(), Permit(ctx, targetOf(p, &lake.Info{Target: held.GetTarget()}))
+			return held.GetCurrent(), nil
 		case len(held.GetFailure()) > 0 && proto.Unmarshal(held.GetFailure(), &said) == nil:
 			failure = status.FromProto(&said)
 		}

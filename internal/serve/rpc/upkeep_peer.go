@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/cluster/upkeep"
+	"github.com/lakecache/lakecache/internal/serve/symlink"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/wire"
@@ -48,8 +49,11 @@ func (s *Peer) Holdings(ctx context.Context, request *api.HoldingsRequest) (*api
 		defer cancel()
 		if file, err := s.Node.Open(ctx, lake.Request{Path: p, Purpose: lake.Upkeep}); err == nil {
 			out.Current, out.Target = wire.Info(p, file.Info()).GetVersion(), file.Info().Target
-		} else if out.Failure, err = proto.Marshal(status.Convert(wire.Status(err)).Proto()); err != nil {
-			return nil, err
+		} else {
+			out.Target = symlink.Target(ctx, s.Node, p)
+			if out.Failure, err = proto.Marshal(status.Convert(wire.Status(err)).Proto()); err != nil {
+				return nil, err
+			}
 		}
 	}
 	for _, x := range s.Node.ExtentsOf(p) {

@@ -180,6 +180,9 @@ func TestSymlinkIntoAnotherPrefix(t *testing.T) {
 			}
 			tag := f.doAs("admin", "GET "+target).want(200, "names").header.Get("ETag")
 			f.doAs("sales", "GET "+target, "X-Version-ETag: "+tag, "X-Version-Length: 5").wantError(403, "AccessDenied", "symlink")
+			f.doAs("sales", "GET "+target, "X-Version-ETag: "+tag, "X-Version-Length: 6").wantError(403, "AccessDenied", "symlink")
 		}
+		f.doAs("sales", "GET /lake/sales/folder/missing").wantError(403, "AccessDenied", "symlink")
+		f.doAs("admin", "GET /lake/sales/folder/missing").wantError(404, "NoSuchKey", "")
 	})
 }

@@ -2,6 +2,7 @@ package s3api
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/lakecache/lakecache/internal/auth"
 	"github.com/lakecache/lakecache/internal/serve/plugin"
+	"github.com/lakecache/lakecache/internal/serve/symlink"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/origin/s3"
@@ -119,10 +121,12 @@ func (s *Server) open(r *request, read lake.Request, withChecksums bool) (node.F
 		file, err = s.learnHeaders(r, read, file)
 	}
 	if err != nil {
-		return file, proceed, err
+		return file, proceed, symlink.Conceal(r.x.Context(), s.cfg.Node, r.path, err, func(_ context.Context, p lake.Path) error {
+			return r.signed.Caller.Check(auth.Read, p)
+		})
 	}
 	if !r.mayFollow(file.Info()) {
-		return file, proceed, fmt.Errorf("%w: %q is a symlink to a file that key %s may not read", lake.ErrDenied, r.path, r.signed.Caller.Name)
+		return file, proceed, symlink.Refusal(r.path)
 	}
 	return file, r.judge(file.Info()), nil
 }
