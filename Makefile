@@ -43,7 +43,7 @@ test-plugins: plugins
 
 test-engines:
 	test/install.sh trino presto spark java clients network
-	go test -tags real,engines -count 1 -p 1 -timeout 60m -v ./test/engines/... ./test/plugins ./test/real/webhdfs
+	go test -tags real,engines -count 1 -p 1 -timeout 60m -v ./test/engines/... ./test/plugins ./test/real/webhdfs ./test/real/hdfs
 
 # Needs root, to make the cluster's user namespace.
 test-k8s:

@@ -13,8 +13,8 @@ import (
 // happened. A refusal wraps its kind (lake.ErrExists, ErrDenied, ErrNotFound, ErrInvalid or
 // ErrUnsupported) and, if it is the origin's own, an [*Exception].
 type TreeWriter interface {
-	// Create writes a file, and any missing folders above it. The file appears whole or not at
-	// all: if body fails, whatever was at key stays.
+	// Create writes a file, and any missing folders above it. If body fails, whatever was at key
+	// stays. With Overwrite the file appears once it is whole. Without, it takes its name at once.
 	Create(ctx context.Context, key string, body io.Reader, opts CreateOptions) error
 
 	// Append adds to a file. If body fails, a first part of it may have been added.
@@ -41,8 +41,10 @@ type TreeWriter interface {
 // CreateOptions describe a new file. Zero fields take 0644 and the origin's defaults.
 type CreateOptions struct {
 	// Overwrite lets the file replace another. Without it, of several writers exactly one succeeds.
-	Overwrite   bool
-	Permission  fs.FileMode
+	Overwrite  bool
+	Permission fs.FileMode
+	// Unmasked is the permission before the client's umask, which counts instead under a default ACL.
+	Unmasked    fs.FileMode
 	Replication int
 	BlockBytes  int64
 }

@@ -19,13 +19,15 @@ const (
 	classDenied        = "org.apache.hadoop.security.AccessControlException"
 	classExists        = "org.apache.hadoop.fs.FileAlreadyExistsException"
 	classNotEmpty      = "org.apache.hadoop.fs.PathIsNotEmptyDirectoryException"
-	classParentIsAFile = "org.apache.hadoop.fs.ParentNotDirectoryException"
 	classBadArgument   = "org.apache.hadoop.HadoopIllegalArgumentException"
 	classBadPath       = "org.apache.hadoop.fs.InvalidPathException"
+	classNotReplicated = "org.apache.hadoop.hdfs.server.namenode.NotReplicatedYetException"
+
+	deniedText = "HDFS refuses the cache's user"
 )
 
 var (
-	errErasureCoded = fmt.Errorf("%w: erasure-coded files can't be read or written", lake.ErrUnsupported)
+	errErasureCoded = fmt.Errorf("%w: erasure-coded files can be read but not written", lake.ErrUnsupported)
 	errSymlink      = fmt.Errorf("%w: HDFS symlinks aren't followed", lake.ErrUnsupported)
 	errReserved     = fmt.Errorf("%w: /.reserved is not part of any mount", lake.ErrDenied)
 
@@ -64,7 +66,7 @@ func translate(err error) error {
 		case cause == fs.ErrNotExist: //nolint:errorlint // an errno that merely matches is a local fault
 			return refusal(classNotFound, "no such file or folder")
 		case cause == fs.ErrPermission: //nolint:errorlint // as above
-			return refusal(classDenied, "HDFS refuses the cache's user")
+			return refusal(classDenied, deniedText)
 		case cause == fs.ErrExist: //nolint:errorlint // as above
 			return refusal(classExists, "the name is taken")
 		case errors.Is(cause, syscall.ENOTEMPTY):
@@ -92,7 +94,10 @@ func refusal(class, message string) error {
 		return fmt.Errorf("%s: %s", class, message)
 	case "FileNotFoundException":
 		kind = lake.ErrNotFound
-	case "AccessControlException", "SnapshotAccessControlException", "AuthorizationException",
+	case "AccessControlException":
+		// The namenode's text describes whichever folder stood in the way, which the caller may have no right to see.
+		kind, message = lake.ErrDenied, deniedText
+	case "SnapshotAccessControlException", "AuthorizationException",
 		"DSQuotaExceededException", "NSQuotaExceededException", "QuotaByStorageTypeExceededException":
 		kind = lake.ErrDenied
 	case "FileAlreadyExistsException", "AlreadyBeingCreatedException", "ParentNotDirectoryException",
@@ -101,7 +106,9 @@ func refusal(class, message string) error {
 	case "HadoopIllegalArgumentException", "IllegalArgumentException", "InvalidPathException",
 		"PathComponentTooLongException":
 		kind = lake.ErrInvalid
-	case "UnresolvedLinkException", "UnresolvedPathException", "UnsupportedOperationException":
+	case "UnresolvedLinkException", "UnresolvedPathException":
+		kind, message = lake.ErrUnsupported, "HDFS symlinks aren't followed"
+	case "UnsupportedOperationException":
 		kind = lake.ErrUnsupported
 	}
 	return &origin.Exception{Class: class, Message: message, Kind: kind}

@@ -1,7 +1,8 @@
-// Package hdfs is the origin for HDFS, with HA failover and Kerberos.
+// Package hdfs is the origin for HDFS, with HA failover, Kerberos and erasure coding.
 //
-// It stands on github.com/colinmarc/hdfs, and adds what a server needs and that library lacks:
-// contexts, timeouts, retries, and the certainty that bytes belong to the version asked for.
+// github.com/colinmarc/hdfs makes and authenticates its connections. This package adds contexts,
+// timeouts, retries, and the certainty that bytes belong to the version asked for. It moves the blocks
+// itself, since that library can neither read a striped one nor outlast a datanode while writing.
 package hdfs
 
 import (
@@ -12,6 +13,7 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+	"sync/atomic"
 
 	"github.com/colinmarc/hdfs/v2"
 
@@ -25,6 +27,8 @@ type Origin struct {
 	mount *lake.Mount
 	root  string // "" for all of HDFS
 	pool  *pool
+
+	uploads atomic.Int64 // under way
 }
 
 var (
@@ -52,7 +56,8 @@ func (o *Origin) Close() error {
 	return nil
 }
 
-// Stat implements [origin.Origin]. An erasure-coded file gives lake.ErrUnsupported.
+// Stat implements [origin.Origin]. A file that is being written has the length that its writer has
+// flushed, which can be more than a listing shows.
 func (o *Origin) Stat(ctx context.Context, key string) (lake.Info, error) {
 	var info lake.Info
 	err := o.run(ctx, o.pool.lookups, "stat", key, func(s *session, name string) error {
@@ -61,7 +66,10 @@ func (o *Origin) Stat(ctx context.Context, key string) (lake.Info, error) {
 			return err
 		}
 		info = o.describe(file)
-		return supported(file)
+		if err := supported(file); err != nil || file.IsDir() {
+			return err
+		}
+		return s.measureIfOpen(name, file, &info)
 	})
 	return info, err
 }
@@ -171,23 +179,11 @@ func nearestAbove(s *session, name string) (fs.FileInfo, error) {
 
 func status(file fs.FileInfo) *hdfs.FileStatus { return file.Sys().(*hdfs.FileStatus) }
 
-// supported refuses what the library would misread without noticing.
 func supported(file fs.FileInfo) error {
-	switch policy := status(file).GetEcPolicy(); {
-	case file.Mode()&fs.ModeSymlink != 0:
+	if file.Mode()&fs.ModeSymlink != 0 {
 		return errSymlink
-	case policy != nil && !file.IsDir():
-		return fmt.Errorf("%w (erasure coding policy %s)", errErasureCoded, cmp.Or(policy.GetName(), fmt.Sprint(policy.GetId())))
 	}
 	return nil
-}
-
-func version(file fs.FileInfo) lake.Version {
-	if file.IsDir() {
-		return lake.Version{}
-	}
-	st := status(file)
-	return lake.Version{Tag: fmt.Sprintf("%x-%x-%x", st.GetFileId(), st.GetModificationTime(), st.GetLength()), Length: file.Size()}
 }
 
 func (o *Origin) describe(file fs.FileInfo) lake.Info {

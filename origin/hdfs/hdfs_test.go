@@ -240,14 +240,14 @@ func TestReadOnlyMount(t *testing.T) {
 	}
 }
 
-// This fails if a new version of the library moves what execute reaches for.
+// This fails if a new version of the library moves what connectionOf reaches for.
 func TestLibraryConnectionIsReachable(t *testing.T) {
 	client, err := hdfs.NewClient(hdfs.ClientOptions{
 		Addresses: []string{"nn.test:1"}, User: "test", NamenodeDialFunc: silent, NamenodeReadTimeout: time.Millisecond,
 	})
 	must(t, err)
 	defer client.Close()
-	_, err = execute(client, "rename2", "Rename2", fields{"src": "/a", "dst": "/b", "overwriteDest": false})
+	_, err = (&session{client: client}).call("rename2", fields{"src": "/a", "dst": "/b", "overwriteDest": false})
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("got %v, want to wait for the namenode's answer", err)
 	}

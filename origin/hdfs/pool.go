@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/colinmarc/hdfs/v2"
 
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/origin/internal/kerberos"
 )
 
 // idleTime is how long an unused session stays open. It is short because the library renews its
@@ -31,7 +33,8 @@ type pool struct {
 	cfg       Config
 	addresses []string
 	options   hdfs.ClientOptions
-	kerberos  *kerberos // nil without Kerberos
+	kerberos  *kerberos.Keeper // nil without Kerberos
+	suspects  suspects
 
 	lookups, reads, changes, uploads lane
 
@@ -64,16 +67,21 @@ func newPool(host string, cfg Config) (*pool, error) {
 	}
 	p := &pool{
 		cfg: cfg, addresses: addresses, options: hdfs.ClientOptionsFromConf(settings),
-		lookups: make(lane, 8),
-		reads:   make(lane, 32),
-		changes: make(lane, 8),
-		uploads: make(lane, 256),
+		suspects: suspects{since: map[string]time.Time{}},
+		lookups:  make(lane, 8),
+		reads:    make(lane, 32),
+		changes:  make(lane, 8),
+		uploads:  make(lane, maxUploads),
 	}
 	switch secure := p.options.KerberosClient != nil; {
 	case secure && p.options.KerberosServicePrincipleName == "":
 		err = errors.New("the Hadoop settings ask for Kerberos, but lack dfs.namenode.kerberos.principal")
 	case secure:
-		p.kerberos, err = newKerberos(&cfg)
+		login := kerberos.Config{Keytab: cfg.Keytab, Principal: cfg.Principal, Service: settings["dfs.namenode.kerberos.principal"], Log: cfg.Log}
+		for _, address := range addresses {
+			login.Hosts = append(login.Hosts, hostOf(address))
+		}
+		p.kerberos, err = kerberos.New(login)
 	case cfg.Keytab != "" || cfg.Principal != "":
 		err = errors.New("a keytab or principal is given, but hadoop.security.authentication isn't kerberos: set HADOOP_CONF_DIR")
 	default:
@@ -84,6 +92,11 @@ func newPool(host string, cfg Config) (*pool, error) {
 	}
 	p.closed, p.setClosed = context.WithCancel(context.Background())
 	return p, nil
+}
+
+func hostOf(address string) string {
+	host, _, _ := net.SplitHostPort(address) // namenodes has checked it
+	return host
 }
 
 // run repeats a call until it gets an answer: nil, or an error with a kind from package lake.
@@ -160,14 +173,18 @@ func (p *pool) connect(s *session) error {
 		options.Addresses = []string{p.addresses[s.namenode]}
 		options.NamenodeDialFunc, options.DatanodeDialFunc = s.dialNamenode, s.dialDatanode
 		if p.kerberos != nil {
-			if s.login, err = p.kerberos.acquire(); err != nil {
+			if s.login, err = p.kerberos.Acquire(); err != nil {
 				return err
 			}
-			options.KerberosClient = s.login.client
+			options.KerberosClient = s.login.Client
+			if options.KerberosServicePrincipleName, err = s.login.ServiceName(hostOf(options.Addresses[0])); err != nil {
+				p.kerberos.Retire(s.login)
+				return err
+			}
 		}
 		s.client, err = hdfs.NewClient(options)
 		if err != nil && s.login != nil && s.dialled.Load() && s.aborted.Err() == nil {
-			p.kerberos.retire(s.login)
+			p.kerberos.Retire(s.login)
 		}
 		return err
 	})
@@ -187,7 +204,7 @@ func (p *pool) take() *session {
 		}
 		p.discard(s.session)
 	}
-	return newSession(p.closed, &p.cfg, p.mu.active)
+	return p.newSession(p.mu.active)
 }
 
 func (p *pool) keep(s *session) {
@@ -216,7 +233,7 @@ func (p *pool) discard(s *session) {
 			s.client.Close()
 		}
 		if s.login != nil {
-			p.kerberos.release(s.login)
+			p.kerberos.Release(s.login)
 		}
 	}()
 }
@@ -251,6 +268,6 @@ func (p *pool) close() {
 	p.discardIdleLocked()
 	p.mu.Unlock()
 	if p.kerberos != nil {
-		p.kerberos.close()
+		p.kerberos.Close()
 	}
 }

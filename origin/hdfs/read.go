@@ -4,96 +4,121 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"strconv"
 	"strings"
-
-	"github.com/colinmarc/hdfs/v2"
 
 	"github.com/lakecache/lakecache/lake"
 )
 
 // Read implements [origin.Origin].
 func (o *Origin) Read(ctx context.Context, key string, v lake.Version, off int64, buffers [][]byte) error {
-	end := off
-	for _, b := range buffers {
-		end += int64(len(b))
-	}
 	return o.run(ctx, o.pool.reads, "read", key, func(s *session, name string) error {
 		// A file that is being written would give bytes beyond its version.
-		if off < 0 || end > v.Length {
+		if off < 0 || off+scatter(buffers).length() > v.Length {
 			return lake.ErrRange
 		}
-		readErr := translate(read(s, name, v, off, buffers))
-		if s.aborted.Err() != nil && readErr != nil || errors.Is(readErr, errNamenode) {
+		readErr := s.read(name, v, off, buffers)
+		if !isAnswer(readErr) && (s.aborted.Err() != nil || !errors.Is(readErr, errDatanodes)) {
 			return readErr
 		}
 
 		// The verdict comes after the bytes. It also explains a failure: a deleted file's blocks vanish.
 		file, err := o.stat(s, name)
 		switch {
-		case errors.Is(err, lake.ErrNotFound), err == nil && version(file) != v:
+		case errors.Is(err, lake.ErrNotFound), err == nil && !holds(file, v):
 			return lake.ErrChanged
 		case err != nil:
 			return err
 		case errors.Is(readErr, lake.ErrNotFound):
 			return lake.ErrChanged // it was away for a moment
-		case !isAnswer(readErr):
-			return fmt.Errorf("%w: %w", errDatanodes, readErr)
 		}
 		return readErr
 	})
 }
 
-// errNamenode marks a fault from before any datanode was asked.
-var errNamenode = errors.New("opening the file")
-
-// read uses a reader of its own, seeks once and goes forward: the library's Seek miscounts once a
-// block is open, and then returns the wrong bytes with no error.
-func read(s *session, name string, v lake.Version, off int64, buffers [][]byte) error {
-	f, err := openVersion(s, name, v)
-	if !isAnswer(err) {
-		return fmt.Errorf("%w: %w", errNamenode, err)
-	} else if err != nil {
+func (s *session) read(name string, v lake.Version, off int64, into scatter) error {
+	name, file, err := s.find(name, v)
+	if err != nil {
 		return err
 	}
-	defer f.Close()
-	if _, err := f.Seek(off, io.SeekStart); err != nil {
+	located, err := s.locate(name, off, into.length())
+	if err != nil {
 		return err
 	}
-	breaks := s.breaks.Load()
-	for _, b := range buffers {
-		if _, err := io.ReadFull(f, b); err != nil {
+	decrypt, err := s.keyStream(message{status(file).ProtoReflect()}, off)
+	if err != nil {
+		return err
+	}
+	readBlock := s.readBlock
+	if located.has("ecPolicy") {
+		p, err := parsePolicy(located.child("ecPolicy"))
+		if err != nil {
 			return err
 		}
+		readBlock = func(b *block, off int64, into scatter) error { return s.readGroup(p, b, off, into) }
 	}
-	// The library goes on at another replica, but keeps the torn packet, which no checksum has covered.
-	if s.breaks.Load() != breaks {
-		return errors.New("a connection broke")
+
+	at, end := off, off+into.length()
+	for _, b := range s.blocksOf(located, v) {
+		if part := into.cut(at-off, b.off+b.length-at); b.off <= at && len(part) > 0 {
+			if err := readBlock(&b, at-b.off, part); err != nil {
+				return fmt.Errorf("%w: %w", errDatanodes, err)
+			}
+			at += part.length()
+		}
+	}
+	if at < end {
+		return fmt.Errorf("%w: the namenode knows of none at byte %d", errDatanodes, at)
+	}
+	for _, b := range into {
+		decrypt(b)
 	}
 	return nil
 }
 
-// openVersion opens the file by its ID if it can. The library looks the blocks up by name, at the
-// first read; and if two files swap names and swap back, no stat before or after would show it.
-// The ID leads nowhere behind a federation's routers, and to the live file from a snapshot.
-func openVersion(s *session, name string, v lake.Version) (*hdfs.FileReader, error) {
-	idText, _, _ := strings.Cut(v.Tag, "-")
-	if id, err := strconv.ParseUint(idText, 16, 63); err == nil && !strings.Contains(name, "/.snapshot/") {
-		if f, err := open(s, "/.reserved/.inodes/"+strconv.FormatUint(id, 10), v); err == nil || !isAnswer(err) {
-			return f, err
-		}
+// blocksOf returns the blocks in a LocatedBlocksProto. One that is being written runs to the end of v,
+// whatever the namenode has heard of it.
+func (s *session) blocksOf(located message, v lake.Version) (blocks []block) {
+	for _, b := range located.list("blocks") {
+		blocks = append(blocks, s.parseBlock(message{b.Message()}))
 	}
-	return open(s, name, v)
+	if growing(located) {
+		last := s.parseBlock(located.child("lastBlock"))
+		last.length = v.Length - last.off
+		blocks = append(blocks, last)
+	}
+	return blocks
 }
 
-func open(s *session, name string, v lake.Version) (*hdfs.FileReader, error) {
-	var f *hdfs.FileReader
-	if err := s.await(func() (err error) { f, err = s.client.Open(name); return err }); err != nil {
+// growing reports whether a LocatedBlocksProto's last block may hold more than the namenode says.
+// Nothing of an unfinished block group can be read.
+func growing(located message) bool {
+	return located.has("lastBlock") && !located.flag("isLastBlockComplete") && !located.has("ecPolicy")
+}
+
+// find returns the name to look blocks up by, which is the file's ID if it can be. If two files swap
+// names and swap back, no stat before or after would show it. The ID leads nowhere behind a
+// federation's routers, and to the live file from a snapshot.
+func (s *session) find(name string, v lake.Version) (string, fs.FileInfo, error) {
+	idText, _, _ := strings.Cut(v.Tag, "-")
+	if id, err := strconv.ParseUint(idText, 16, 63); err == nil && !strings.Contains(name, "/.snapshot/") {
+		byID := "/.reserved/.inodes/" + strconv.FormatUint(id, 10)
+		if file, err := s.statVersion(byID, v); err == nil || !isAnswer(err) {
+			return byID, file, err
+		}
+	}
+	file, err := s.statVersion(name, v)
+	return name, file, err
+}
+
+func (s *session) statVersion(name string, v lake.Version) (fs.FileInfo, error) {
+	file, err := s.client.Stat(name)
+	if err != nil {
 		return nil, translate(err)
 	}
-	if version(f.Stat()) != v || f.Stat().IsDir() {
+	if !holds(file, v) {
 		return nil, lake.ErrChanged
 	}
-	return f, supported(f.Stat())
+	return file, supported(file)
 }

@@ -11,21 +11,24 @@ import (
 	"time"
 
 	"github.com/colinmarc/hdfs/v2"
+
+	"github.com/lakecache/lakecache/origin/internal/kerberos"
 )
 
-// errHungUp replaces io.EOF on connections. The library takes io.EOF for the end of a block, and
-// would dial the same datanode again, without pause or end.
+// errHungUp replaces io.EOF on connections, which must not pass for the end of a file or a body.
 var errHungUp = errors.New("the server closed the connection")
 
 // A session is one library client, talking to one namenode, for one call at a time. The library
 // knows no contexts and no deadlines, so the session owns its connections: they time out when
 // silent, and abort closes them all.
 type session struct {
-	cfg      *Config
-	namenode int // index into pool.addresses
-	born     time.Time
-	client   *hdfs.Client // nil until connected
-	login    *login       // nil without Kerberos
+	cfg        *Config
+	suspects   *suspects
+	byHostname bool // datanodes are dialled by name
+	namenode   int  // index into pool.addresses
+	born       time.Time
+	client     *hdfs.Client    // nil until connected
+	login      *kerberos.Login // nil without Kerberos
 
 	aborted context.Context
 	abort   context.CancelFunc
@@ -33,15 +36,16 @@ type session struct {
 
 	timeout atomic.Int64 // a time.Duration
 	dialled atomic.Bool  // some server has taken a connection
-	breaks  atomic.Int64 // reads from datanodes that failed
+
+	securing sync.Mutex // held while the library prepares a datanode's handshake
 
 	mu        sync.Mutex
 	datanodes []net.Conn // of the call in hand; the library forgets to close those that fail
 }
 
-func newSession(closed context.Context, cfg *Config, namenode int) *session {
-	s := &session{cfg: cfg, namenode: namenode, born: time.Now()}
-	s.aborted, s.abort = context.WithCancel(closed)
+func (p *pool) newSession(namenode int) *session {
+	s := &session{cfg: &p.cfg, suspects: &p.suspects, byHostname: p.options.UseDatanodeHostname, namenode: namenode, born: time.Now()}
+	s.aborted, s.abort = context.WithCancel(p.closed)
 	return s
 }
 
@@ -69,7 +73,6 @@ func (s *session) dialDatanode(_ context.Context, network, address string) (net.
 	if err != nil {
 		return nil, err
 	}
-	c.datanode = true
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.datanodes = append(s.datanodes, c)
@@ -119,9 +122,8 @@ func guard(call func() error) (err error) {
 // A conn fails when its peer has been silent for the session's timeout.
 type conn struct {
 	net.Conn
-	session  *session
-	datanode bool
-	unwatch  func() bool
+	session *session
+	unwatch func() bool
 }
 
 func (c *conn) deadline() time.Time { return time.Now().Add(time.Duration(c.session.timeout.Load())) }
@@ -132,9 +134,6 @@ func (c *conn) Read(p []byte) (n int, err error) {
 	}
 	if errors.Is(err, io.EOF) {
 		err = fmt.Errorf("%s: %w", c.RemoteAddr(), errHungUp)
-	}
-	if err != nil && c.datanode {
-		c.session.breaks.Add(1)
 	}
 	return n, err
 }

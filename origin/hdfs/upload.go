@@ -11,14 +11,15 @@ import (
 	"path"
 	"time"
 
-	"github.com/colinmarc/hdfs/v2"
-
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin"
 )
 
-// uploadPrefix starts the name of a file until it is whole. Engines skip names that start with a
-// dot, and this package's listings leave these out.
+// maxUploads bounds the files that are open for writing. Each holds two connections, and up to 600 KiB.
+const maxUploads = 2048
+
+// uploadPrefix starts the name of a file that may replace another, until it is whole.
+// Engines skip names that start with a dot, and this package's listings leave these out.
 const uploadPrefix = ".lakecache-upload-"
 
 // errBodyFailed stops a write whose real error is in its source.
@@ -27,133 +28,133 @@ var errBodyFailed = fmt.Errorf("%w: the body broke off", lake.ErrInvalid)
 // Create implements [origin.TreeWriter].
 func (o *Origin) Create(ctx context.Context, key string, body io.Reader, opts origin.CreateOptions) error {
 	source := &source{Reader: body}
-	var temporary string
-	err := o.write(ctx, o.pool.uploads, "create", key, func(s *session, name string, old fs.FileInfo) error {
+	var undo func(*session) error
+	err := o.upload(ctx, "create", key, func(s *session, name string, old fs.FileInfo) error {
 		switch {
 		case opts.Replication < 0 || opts.BlockBytes < 0:
 			return fmt.Errorf("%w: negative replication or block size", lake.ErrInvalid)
 		case old != nil && old.IsDir():
 			return refusal(classExists, "a folder has that name")
-		case old != nil && !opts.Overwrite:
-			return refusal(classExists, "the name is taken")
 		case key == "":
 			return refusal(classExists, "a mount's root is a folder")
 		}
-		temporary = path.Join(path.Dir(name), uploadPrefix+rand.Text())
-		f, err := create(s, temporary, opts)
+		// An exclusive create takes its name at once, for the namenode to refuse any other.
+		first := name
+		if opts.Overwrite {
+			first = path.Join(path.Dir(name), uploadPrefix+rand.Text())
+			undo = func(s *session) error { return s.client.RemoveAll(first) }
+		}
+		file, err := s.create(first, opts)
 		if err != nil {
 			return err
 		}
-		// The folder's policy decides, and the library would write an erasure-coded file wrongly.
-		file, err := s.client.Stat(temporary)
+		undo = func(s *session) error { return s.deleteIfStill(first, file.number("fileId")) }
+		w, err := s.newFileWriter(first, file)
 		if err != nil {
 			return err
 		}
-		if err := supported(file); err != nil {
-			return err
-		}
-		if err := upload(s, f, source); err != nil {
+		defer w.release()
+		if err := w.fill(source); err != nil {
 			return err
 		}
 		if source.err != nil {
 			return errBodyFailed
 		}
-		return move(s, temporary, name, opts.Overwrite)
+		if err := w.complete(); err != nil || first == name {
+			return err
+		}
+		return s.move(first, name, true)
 	})
-	if err != nil && temporary != "" {
-		o.tidy(ctx, temporary, func(s *session) error { return s.client.RemoveAll(temporary) })
+	if err != nil && undo != nil {
+		o.tidy(ctx, key, undo)
 	}
 	return source.blame(o.mount.Path(key), err)
 }
 
-func create(s *session, name string, opts origin.CreateOptions) (*hdfs.FileWriter, error) {
+// create makes an empty file and any folders above it, and returns its HdfsFileStatusProto.
+func (s *session) create(name string, opts origin.CreateOptions) (message, error) {
+	const exclusive = 1 // of Hadoop's CreateFlag
 	defaults, err := s.client.ServerDefaults()
 	if err != nil {
-		return nil, err
+		return message{}, err
 	}
-	var f *hdfs.FileWriter
-	start := func() (err error) {
-		f, err = s.client.CreateFile(name, cmp.Or(opts.Replication, defaults.Replication),
-			cmp.Or(opts.BlockBytes, defaults.BlockSize), permissionBits(cmp.Or(opts.Permission, 0o644)))
-		return err
-	}
-	err = translate(s.await(start))
-	if errors.Is(err, lake.ErrNotFound) {
-		if err = makeParents(s, name); err == nil {
-			err = s.await(start)
-		}
-	}
+	response, err := s.call("create", withModes(cmp.Or(opts.Permission, 0o644), opts.Unmasked, fields{
+		"src": name, "clientName": s.client.Name(), "createFlag": int64(exclusive), "createParent": true,
+		"replication": int64(cmp.Or(opts.Replication, defaults.Replication)), "blockSize": cmp.Or(opts.BlockBytes, defaults.BlockSize),
+		"cryptoProtocolVersion": list{"ENCRYPTION_ZONES"},
+	}))
 	if err != nil {
-		return nil, err
+		return message{}, err
 	}
-	return f, nil
+	return response.child("fs"), nil
 }
 
-// makeParents gives new folders the permissions of the one above them, as HDFS does.
-func makeParents(s *session, name string) error {
-	above, err := nearestAbove(s, name)
-	if err != nil {
-		return err
+// deleteIfStill spares a file that another writer has put at the name since.
+func (s *session) deleteIfStill(name string, id int64) error {
+	file, err := s.client.Stat(name)
+	if err == nil && int64(status(file).GetFileId()) == id {
+		_, err = s.call("delete", fields{"src": name, "recursive": false})
 	}
-	return mkdirs(s, path.Dir(name), above.Mode().Perm()|0o300)
+	return err
 }
 
 // Append implements [origin.TreeWriter].
 func (o *Origin) Append(ctx context.Context, key string, body io.Reader) error {
 	source := &source{Reader: body}
 	var leased string
-	err := o.write(ctx, o.pool.uploads, "append to", key, func(s *session, name string, old fs.FileInfo) error {
-		if old == nil || old.IsDir() {
+	err := o.upload(ctx, "append to", key, func(s *session, name string, old fs.FileInfo) error {
+		switch {
+		case old == nil || old.IsDir():
 			return refusal(classNotFound, "no such file")
+		case status(old).GetEcPolicy() != nil:
+			return errErasureCoded
 		}
-		if err := supported(old); err != nil {
+		response, err := s.call("append", fields{"src": name, "clientName": s.client.Name()})
+		if err != nil {
 			return err
 		}
-		var f *hdfs.FileWriter
-		if err := s.await(func() (err error) { f, err = s.client.Append(name); return err }); err != nil {
+		leased = name
+		w, err := s.newFileWriter(name, response.child("stat"))
+		if err != nil {
 			return err
 		}
-		if err := upload(s, f, source); err != nil {
-			leased = name
+		defer w.release()
+		if response.has("block") { // the last one isn't full
+			if err := w.resume(response.child("block")); err != nil {
+				return err
+			}
+		}
+		if err := w.fill(source); err != nil {
 			return err
 		}
-		return nil
+		return w.complete()
 	})
-	if leased != "" {
+	if err != nil && leased != "" {
 		// Otherwise the file would stay closed to other writers until the lease runs out.
-		o.tidy(ctx, leased, func(s *session) error { _, err := s.client.RecoverLease(leased); return err })
+		o.tidy(ctx, key, func(s *session) error { _, err := s.client.RecoverLease(leased); return err })
 	}
 	return source.blame(o.mount.Path(key), err)
 }
 
-// upload fills a file with as much as the body gives, and closes it. Its error is HDFS's alone.
-func upload(s *session, f *hdfs.FileWriter, body *source) error {
-	if _, err := io.Copy(f, body); err != nil && body.err == nil {
-		// Close ends the writer's goroutines. With the connections gone, it completes nothing.
-		s.abort()
-		s.closeDatanodes()
-		f.Close()
-		return err
+// upload is write for a call that lasts as long as its client likes. It never waits for another to end:
+// one client may have them all open, and close none until it has opened the next.
+func (o *Origin) upload(ctx context.Context, op, key string, call func(s *session, name string, old fs.FileInfo) error) error {
+	defer o.uploads.Add(-1)
+	if o.uploads.Add(1) > maxUploads {
+		return fmt.Errorf("%s %q: %w: a node keeps at most %d files of a mount open for writing", op, o.mount.Path(key), lake.ErrUnsupported, maxUploads)
 	}
-	// The namenode won't complete a file until the datanodes have reported its last block.
-	giveUp := time.Now().Add(writePatience * s.cfg.Timeout)
-	for pause := time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
-		if err := f.Close(); !hdfs.IsErrReplicating(err) || time.Now().After(giveUp) {
-			return err
-		}
-		time.Sleep(pause)
-	}
+	return o.write(ctx, o.pool.uploads, op, key, call)
 }
 
 // tidy clears up after a failed upload, even if the failure was the end of ctx. If HDFS is slow,
 // it goes on in the background.
-func (o *Origin) tidy(ctx context.Context, name string, call func(*session) error) {
+func (o *Origin) tidy(ctx context.Context, key string, call func(*session) error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		err := o.pool.run(context.WithoutCancel(ctx), o.pool.changes, call)
-		if err != nil && !errors.Is(err, lake.ErrDenied) && !errors.Is(err, lake.ErrInvalid) {
-			o.pool.cfg.Log.Warn("could not clear up after a failed write", "file", name, "error", err)
+		if err != nil && !errors.Is(err, lake.ErrNotFound) && !errors.Is(err, lake.ErrDenied) && !errors.Is(err, lake.ErrInvalid) {
+			o.pool.cfg.Log.Warn("could not clear up after a failed write", "file", o.mount.Path(key), "error", err)
 		}
 	}()
 	select {

@@ -1,6 +1,7 @@
 package hdfs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +10,9 @@ import (
 	"github.com/lakecache/lakecache/lake"
 )
 
-// writePatience multiplies the timeout once a write has begun, since it can't start over.
-const writePatience = 6
+// writePatience multiplies the timeout once a write has begun, since it can't start over. A datanode waits
+// over a minute for the next in its chain, and only then says which has failed.
+const writePatience = 8
 
 var errMountRoot = fmt.Errorf("%w: a mount's root can't be moved, replaced or deleted", lake.ErrDenied)
 
@@ -40,26 +42,35 @@ func (o *Origin) write(ctx context.Context, l lane, op, key string, call func(s 
 
 // Mkdirs implements [origin.TreeWriter].
 func (o *Origin) Mkdirs(ctx context.Context, key string, perm fs.FileMode) error {
+	return o.MkdirsUnmasked(ctx, key, perm, 0)
+}
+
+// MkdirsUnmasked is Mkdirs with what [origin.CreateOptions] calls Unmasked.
+func (o *Origin) MkdirsUnmasked(ctx context.Context, key string, perm, unmasked fs.FileMode) error {
 	return o.write(ctx, o.pool.changes, "make folder", key, func(s *session, name string, _ fs.FileInfo) error {
-		return mkdirs(s, name, permissionBits(perm))
+		return s.mkdirs(name, perm, unmasked)
 	})
 }
 
-func mkdirs(s *session, name string, perm fs.FileMode) error {
-	err := translate(s.client.MkdirAll(name, perm))
-	if hasClass(err, classDenied) {
-		if above, _ := nearestAbove(s, name); above != nil && !above.IsDir() {
-			return refusal(classParentIsAFile, "a file is in place of a folder")
-		}
-	}
+func (s *session) mkdirs(name string, perm, unmasked fs.FileMode) error {
+	_, err := s.call("mkdirs", withModes(perm, unmasked, fields{"src": name, "createParent": true}))
 	return err
+}
+
+// withModes adds a new file's or folder's permissions to a request.
+func withModes(perm, unmasked fs.FileMode, args fields) fields {
+	args["masked"] = fields{"perm": int64(permissionBits(perm))}
+	if unmasked != 0 {
+		args["unmasked"] = fields{"perm": int64(permissionBits(unmasked))}
+	}
+	return args
 }
 
 // Rename implements [origin.TreeWriter].
 func (o *Origin) Rename(ctx context.Context, from, to string) (renamed bool, err error) {
 	err = o.rename(ctx, from, to, func(s *session, name, target string) error {
-		response, err := execute(s.client, "rename", "Rename", fields{"src": name, "dst": target})
-		renamed = err == nil && result(response)
+		response, err := s.call("rename", fields{"src": name, "dst": target})
+		renamed = err == nil && response.flag("result")
 		return err
 	})
 	return renamed, err
@@ -71,12 +82,12 @@ func (o *Origin) Move(ctx context.Context, from, to string, overwrite bool) erro
 		if to == "" {
 			return errMountRoot
 		}
-		return move(s, name, target, overwrite)
+		return s.move(name, target, overwrite)
 	})
 }
 
-func move(s *session, name, target string, overwrite bool) error {
-	_, err := execute(s.client, "rename2", "Rename2", fields{"src": name, "dst": target, "overwriteDest": overwrite})
+func (s *session) move(name, target string, overwrite bool) error {
+	_, err := s.call("rename2", fields{"src": name, "dst": target, "overwriteDest": overwrite})
 	return err
 }
 
@@ -108,8 +119,8 @@ func (o *Origin) Delete(ctx context.Context, key string, recursive bool) (delete
 		if old == nil {
 			return nil
 		}
-		response, err := execute(s.client, "delete", "Delete", fields{"src": name, "recursive": recursive})
-		deleted = err == nil && result(response)
+		response, err := s.call("delete", fields{"src": name, "recursive": recursive})
+		deleted = err == nil && response.flag("result")
 		return err
 	})
 	return deleted, err
@@ -120,6 +131,21 @@ func (o *Origin) SetPermission(ctx context.Context, key string, perm fs.FileMode
 	return o.write(ctx, o.pool.changes, "set permission of", key, func(s *session, name string, _ fs.FileInfo) error {
 		return s.client.Chmod(name, permissionBits(perm))
 	})
+}
+
+// SetReplication sets how many replicas a file should have. It reports false for anything but a
+// replicated file.
+func (o *Origin) SetReplication(ctx context.Context, key string, replicas int) (done bool, err error) {
+	err = o.write(ctx, o.pool.changes, "set replication of", key, func(s *session, name string, _ fs.FileInfo) error {
+		defaults, err := s.client.ServerDefaults()
+		if err != nil {
+			return err
+		}
+		response, err := s.call("setReplication", fields{"src": name, "replication": int64(cmp.Or(replicas, defaults.Replication))})
+		done = err == nil && response.flag("result")
+		return err
+	})
+	return done, err
 }
 
 // permissionBits returns a mode as HDFS counts it; the library sends it as it is.

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -30,12 +31,15 @@ const (
 type Options struct {
 	// BlockBytes is the default block size: 1 MiB unless given, so that small files have many blocks.
 	BlockBytes int64
-	// Datanodes is their number. Each block is on up to three.
-	Datanodes int
+	// Datanodes is their number. Each block is on Replication of them, by default on up to three.
+	Datanodes, Replication int
 	// HA starts two namenodes, of which number 0 is active. Failover is by [Cluster.Promote].
 	HA bool
 	// Kerberos turns Kerberos on, at "authentication", "integrity" or "privacy".
 	Kerberos string
+	// ForeignUser puts [Cluster.Principal] in a realm of its own, which the servers' realm trusts, and
+	// names the namenodes as "hdfs/_HOST" on LOCALHOST.
+	ForeignUser bool
 	// TicketLifetime limits the tickets of [Cluster.Principal], which can't be renewed.
 	TicketLifetime time.Duration
 	// Settings are added to core-site.xml.
@@ -62,6 +66,7 @@ type Cluster struct {
 	janitor   *process
 	servers   []*process
 	namenodes []*process
+	datanodes []*process
 }
 
 // Start returns once the cluster takes writes. The caller must Stop it.
@@ -112,10 +117,10 @@ func (c *Cluster) start() (err error) {
 }
 
 func (c *Cluster) startServers() error {
-	const namenode, datanode = "org.apache.hadoop.hdfs.server.namenode.NameNode", "org.apache.hadoop.hdfs.server.datanode.DataNode"
-	for i := range c.opts.Datanodes {
-		name := "dn" + strconv.Itoa(i)
-		if _, err := c.serve(name, c.java("-Dserver="+name, datanode)...); err != nil {
+	const namenode = "org.apache.hadoop.hdfs.server.namenode.NameNode"
+	c.datanodes = make([]*process, c.opts.Datanodes)
+	for i := range c.datanodes {
+		if err := c.startDatanode(i); err != nil {
 			return err
 		}
 	}
@@ -147,7 +152,7 @@ func (c *Cluster) waitFor(what string, check func() error) error {
 			return nil
 		}
 		for _, p := range c.servers {
-			if p.ended() {
+			if p.ended() && !p.killed {
 				return fmt.Errorf("a server ended while waiting for %s:\n%s", what, p.logTail())
 			}
 		}
@@ -157,20 +162,25 @@ func (c *Cluster) waitFor(what string, check func() error) error {
 	}
 }
 
-func (c *Cluster) checkReady(httpAddress string) error {
+// bean reads one of a namenode's JMX beans.
+func bean(httpAddress, name string, into any) error {
 	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Get("http://" + httpAddress + "/jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState")
+	response, err := client.Get("http://" + httpAddress + "/jmx?qry=Hadoop:service=NameNode,name=" + name)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
+	return json.NewDecoder(response.Body).Decode(into)
+}
+
+func (c *Cluster) checkReady(httpAddress string) error {
 	var state struct {
 		Beans []struct {
 			NumLiveDataNodes int
 			FSState          string
 		}
 	}
-	if err := json.NewDecoder(response.Body).Decode(&state); err != nil {
+	if err := bean(httpAddress, "FSNamesystemState", &state); err != nil {
 		return err
 	}
 	if len(state.Beans) == 0 || state.Beans[0].NumLiveDataNodes < c.opts.Datanodes || state.Beans[0].FSState != "Operational" {
@@ -202,6 +212,7 @@ func (c *Cluster) Client() (*hdfs.Client, error) {
 	options := hdfs.ClientOptionsFromConf(settings)
 	options.User, options.NamenodeReadTimeout = me.Username, time.Minute
 	if c.opts.Kerberos != "" {
+		options.KerberosServicePrincipleName = serverPrincipal
 		if options.KerberosClient, err = c.superuser(); err != nil {
 			return nil, err
 		}
@@ -235,14 +246,17 @@ func (c *Cluster) Stop() {
 	}
 }
 
-// reservePort returns a free address, which stays taken until releasePorts.
-func (c *Cluster) reservePort() (string, error) {
-	l, err := net.Listen("tcp4", "127.0.0.1:0")
-	if err != nil {
-		return "", err
+// reservePort returns a free address, which stays taken until releasePorts. It is below the ports that Linux
+// hands out, so no connection takes it while a server starts.
+func (c *Cluster) reservePort() (address string, err error) {
+	for range 100 {
+		var l net.Listener
+		if l, err = net.Listen("tcp4", "127.0.0.1:"+strconv.Itoa(20_000+rand.N(12_000))); err == nil {
+			c.reserved = append(c.reserved, l)
+			return l.Addr().String(), nil
+		}
 	}
-	c.reserved = append(c.reserved, l)
-	return l.Addr().String(), nil
+	return "", err
 }
 
 func (c *Cluster) releasePorts() {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	krb "github.com/jcmturner/gokrb5/v8/client"
@@ -14,6 +15,7 @@ import (
 
 const (
 	realm           = "LAKECACHE.TEST"
+	foreignRealm    = "USERS.TEST"
 	serverPrincipal = "hdfs/localhost"
 	webPrincipal    = "HTTP/localhost"
 )
@@ -35,9 +37,21 @@ const realmSettings = `[libdefaults]
   database_name = %[3]s/principals
   key_stash_file = %[3]s/stash
  }
+ %[4]s = {
+  kdc = %[2]s
+  database_name = %[3]s/users
+  key_stash_file = %[3]s/users-stash
+ }
 `
 
 func (c *Cluster) serverKeytab() string { return filepath.Join(c.dir, "server.keytab") }
+
+func (c *Cluster) userRealm() string {
+	if c.opts.ForeignUser {
+		return foreignRealm
+	}
+	return realm
+}
 
 func (c *Cluster) startKDC() error {
 	address, err := c.reservePort()
@@ -45,27 +59,34 @@ func (c *Cluster) startKDC() error {
 		return err
 	}
 	c.Krb5Config, c.Keytab = filepath.Join(c.dir, "krb5.conf"), filepath.Join(c.dir, "user.keytab")
-	c.Principal = "cache@" + realm
-	if err := os.WriteFile(c.Krb5Config, fmt.Appendf(nil, realmSettings, realm, address, c.dir), 0o644); err != nil {
+	c.Principal = "cache@" + c.userRealm()
+	if err := os.WriteFile(c.Krb5Config, fmt.Appendf(nil, realmSettings, realm, address, c.dir, foreignRealm), 0o644); err != nil {
 		return err
 	}
-	if err := c.run("kdb5_util", "create", "-s", "-P", "test-only"); err != nil {
-		return fmt.Errorf("run test/install.sh kerberos first: %w", err)
+	kdc := []string{"krb5kdc", "-n"}
+	for _, r := range slices.Compact([]string{realm, c.userRealm()}) {
+		if err := c.run("kdb5_util", "-r", r, "create", "-s", "-P", "test-only"); err != nil {
+			return fmt.Errorf("run test/install.sh kerberos first: %w", err)
+		}
+		if err := c.run("kadmin.local", "-r", r, "addprinc", "-pw", "test-only", "krbtgt/"+realm+"@"+foreignRealm); err != nil {
+			return err
+		}
+		kdc = append(kdc, "-r", r)
 	}
 	lifetime := fmt.Sprintf("%d seconds", int(cmp.Or(c.opts.TicketLifetime, time.Hour).Seconds()))
 	for _, request := range [][]string{
-		{"addprinc", "-randkey", serverPrincipal},
-		{"addprinc", "-randkey", webPrincipal},
-		{"addprinc", "-randkey", "-maxlife", lifetime, "-allow_renewable", "+requires_preauth", c.Principal},
-		{"ktadd", "-k", c.serverKeytab(), serverPrincipal, webPrincipal},
-		{"ktadd", "-k", c.Keytab, c.Principal},
+		{realm, "addprinc", "-randkey", serverPrincipal},
+		{realm, "addprinc", "-randkey", webPrincipal},
+		{realm, "ktadd", "-k", c.serverKeytab(), serverPrincipal, webPrincipal},
+		{c.userRealm(), "addprinc", "-randkey", "-maxlife", lifetime, "-allow_renewable", "+requires_preauth", c.Principal},
+		{c.userRealm(), "ktadd", "-k", c.Keytab, c.Principal},
 	} {
-		if err := c.run(append([]string{"kadmin.local"}, request...)...); err != nil {
+		if err := c.run(append([]string{"kadmin.local", "-r"}, request...)...); err != nil {
 			return err
 		}
 	}
 	c.releasePorts()
-	if _, err := c.serve("kdc", "krb5kdc", "-n"); err != nil {
+	if _, err := c.serve("kdc", kdc...); err != nil {
 		return err
 	}
 	// This ticket is also the one that Tool runs under.
@@ -79,7 +100,7 @@ func (c *Cluster) Kinit(file string) error {
 
 // RotateKey gives [Cluster.Principal] a new key, and adds it to [Cluster.Keytab].
 func (c *Cluster) RotateKey() error {
-	return c.run("kadmin.local", "ktadd", "-k", c.Keytab, c.Principal)
+	return c.run("kadmin.local", "-r", c.userRealm(), "ktadd", "-k", c.Keytab, c.Principal)
 }
 
 func (c *Cluster) addKerberosSettings(core, site map[string]string) {
@@ -92,6 +113,10 @@ func (c *Cluster) addKerberosSettings(core, site map[string]string) {
 	for _, server := range []string{"namenode", "datanode"} {
 		site["dfs."+server+".kerberos.principal"] = serverPrincipal + "@" + realm
 		site["dfs."+server+".keytab.file"] = c.serverKeytab()
+	}
+	if c.opts.ForeignUser {
+		site["dfs.namenode.kerberos.principal"] = "hdfs/_HOST@" + realm
+		core["hadoop.security.auth_to_local"] = "RULE:[1:$1] DEFAULT"
 	}
 	site["dfs.web.authentication.kerberos.principal"] = webPrincipal + "@" + realm
 	site["dfs.web.authentication.kerberos.keytab"] = c.serverKeytab()

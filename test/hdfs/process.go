@@ -26,6 +26,7 @@ type process struct {
 	lifeline io.Closer
 	done     chan struct{}
 	log      string
+	killed   bool
 }
 
 func startProcess(cmd *exec.Cmd, log string) (*process, error) {
@@ -50,6 +51,7 @@ func startJanitor(dir string) (*process, error) {
 }
 
 func (p *process) kill() {
+	p.killed = true
 	p.lifeline.Close()
 	<-p.done
 }

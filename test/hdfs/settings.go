@@ -1,6 +1,7 @@
 package hdfs
 
 import (
+	"cmp"
 	"encoding/xml"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // configure picks the namenodes' ports and writes ConfDir. Each server is started with its own
@@ -26,14 +28,21 @@ func (c *Cluster) configure() error {
 			*addresses = append(*addresses, address)
 		}
 	}
+	for i, address := range c.Namenodes {
+		if c.opts.ForeignUser {
+			c.Namenodes[i] = strings.Replace(address, "127.0.0.1", "LOCALHOST", 1)
+		}
+	}
 	c.URI = "hdfs://" + c.Namenodes[0]
 	site := map[string]string{
 		"dfs.blocksize":                         strconv.FormatInt(c.opts.BlockBytes, 10),
-		"dfs.replication":                       strconv.Itoa(min(c.opts.Datanodes, 3)),
+		"dfs.replication":                       strconv.Itoa(cmp.Or(c.opts.Replication, min(c.opts.Datanodes, 3))),
 		"dfs.heartbeat.interval":                "1",
 		"dfs.namenode.name.dir":                 "file://" + c.dir + "/${server}",
 		"dfs.namenode.http-address":             c.WebHDFS[0],
 		"dfs.namenode.fs-limits.min-block-size": "512",
+		"dfs.namenode.acls.enabled":             "true",
+		"dfs.namenode.ec.system.default.policy": XOR,
 		"dfs.namenode.safemode.extension":       "0",
 		"dfs.datanode.data.dir":                 "file://" + c.dir + "/${server}",
 		"dfs.datanode.hostname":                 "localhost",

@@ -16,7 +16,6 @@ import (
 	"github.com/lakecache/lakecache/origin/hdfs"
 )
 
-// On one reader, the library answers the second of these reads with the bytes at 2101248.
 func TestReadBackwardsAcrossBlocks(t *testing.T) {
 	f := newFolder(t, shared)
 	data := f.put("file", 1, 3*blockBytes)
@@ -31,7 +30,7 @@ func TestReadBackwardsAcrossBlocks(t *testing.T) {
 	}
 }
 
-// The library would keep the first part of a torn packet without checking it.
+// No checksum has covered the first part of a torn packet.
 func TestDatanodeDiesInADamagedPacket(t *testing.T) {
 	f := newFolder(t, shared)
 	data := f.put("file", 1, blockBytes)
@@ -77,7 +76,7 @@ func TestDamagedReplica(t *testing.T) {
 	}
 }
 
-// The library takes a clean end before the first packet for the block's end, and redials at once.
+// A clean end before the first packet is not the block's end.
 func TestDatanodesHangUpEveryTime(t *testing.T) {
 	f := newFolder(t, shared)
 	data := f.put("file", 1, blockBytes)
@@ -153,7 +152,7 @@ func TestCancelEndsAStalledReadAndSparesOthers(t *testing.T) {
 	wantKind(t, "stat after Close", err, lake.ErrOrigin)
 }
 
-// Between the library's stat and its look-up of blocks, the name comes to mean another file.
+// Between a read's first stat and its look-up of blocks, the name comes to mean another file.
 func TestChangeBetweenOpenAndRead(t *testing.T) {
 	for name, c := range map[string]struct {
 		before, after func(f folder) error

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -22,25 +23,44 @@ import (
 
 func TestFileBeingWritten(t *testing.T) {
 	f := newFolder(t, shared)
-	o := f.open("", hdfs.Config{})
-	data := origintest.Bytes(1, blockBytes+3000)
+	checkFileBeingWritten(t, f, f.open("", hdfs.Config{}))
+}
+
+// checkFileBeingWritten flushes as Hadoop's hsync does, which tells the namenode only of a block's first bytes.
+func checkFileBeingWritten(t *testing.T, f folder, o origin.Origin) {
+	data := origintest.Bytes(1, 2*blockBytes+9000)
 	w, err := f.Client.Create(f.Root + "/log")
 	must(t, err)
-	defer w.Close()
-	_, err = w.Write(data[:blockBytes+1000])
+	defer func() { w.Close() }()
+	must(t, check(t, o, "log", nil))
+	written := 0
+	flushTo := func(end int, flush func() error) {
+		t.Helper()
+		_, err := w.Write(data[written:end])
+		must(t, errors.Join(err, flush()))
+		written = end
+		must(t, check(t, o, "log", data[:end]))
+	}
+	flushTo(1000, w.Hsync)
+	early, err := o.Stat(t.Context(), "log")
 	must(t, err)
-	must(t, w.Hsync())
-	_, err = w.Write(data[blockBytes+1000:])
+	for _, end := range []int{5000, blockBytes, 2*blockBytes + 1, 2*blockBytes + 700} {
+		flushTo(end, w.Sync)
+	}
+
+	// A reader isn't thrown out by a writer that goes on.
+	got := make([]byte, 1000)
+	must(t, o.Read(t.Context(), "log", early.Version, 0, [][]byte{got}))
+	if !bytes.Equal(got, data[:1000]) || early.SettlesAt.IsZero() {
+		t.Errorf("the first version has the wrong bytes, or may be cached: %+v", early)
+	}
+	wantKind(t, "read past the version", o.Read(t.Context(), "log", early.Version, 999, [][]byte{{0, 0}}), lake.ErrRange)
+
+	eventually(t, "the file to close", func() bool { return w.Close() == nil })
+	wantKind(t, "read of an open version", o.Read(t.Context(), "log", early.Version, 0, [][]byte{got}), lake.ErrChanged)
+	w, err = f.Client.Append(f.Root + "/log")
 	must(t, err)
-	must(t, w.Sync()) // the datanodes have these bytes, but the namenode doesn't count them
-
-	must(t, check(t, o, "log", data[:blockBytes+1000]))
-	v := version(t, o, "log")
-	wantKind(t, "read past the version", o.Read(t.Context(), "log", v, v.Length-1, [][]byte{{0, 0}}), lake.ErrRange)
-
-	must(t, w.Hsync())
-	wantKind(t, "read of the shorter version", o.Read(t.Context(), "log", v, 0, [][]byte{{0}}), lake.ErrChanged)
-	must(t, check(t, o, "log", data))
+	flushTo(len(data), w.Sync)
 }
 
 func TestSnapshotOutlivesItsFile(t *testing.T) {
@@ -128,32 +148,6 @@ func TestLargeFolder(t *testing.T) {
 	}
 }
 
-func TestErasureCodedFilesAreRefused(t *testing.T) {
-	t.Parallel()
-	f := newFolder(t, shared)
-	must(t, shared.Tool("org.apache.hadoop.hdfs.tools.ECAdmin", "-setPolicy", "-path", f.Root, "-policy", "RS-6-3-1024k"))
-	f.put("file", 1, 0) // any bytes would need nine datanodes
-	o := f.open("?writable", hdfs.Config{})
-
-	_, statErr := o.Stat(t.Context(), "file")
-	createErr := o.Create(t.Context(), "new", strings.NewReader("x"), origin.CreateOptions{})
-	entries, err := o.ReadDir(t.Context(), "")
-	if err != nil || len(entries) != 1 {
-		t.Fatalf("listing: %+v, %v", entries, err)
-	}
-	for what, err := range map[string]error{
-		"stat": statErr, "create": createErr,
-		"read":   o.Read(t.Context(), "file", entries[0].Version, 0, nil),
-		"append": o.Append(t.Context(), "file", strings.NewReader("x")),
-	} {
-		wantKind(t, what, err, lake.ErrUnsupported)
-		if text := fmt.Sprint(err); !strings.Contains(text, "erasure-coded") {
-			t.Errorf("%s: %q doesn't name the cause", what, text)
-		}
-	}
-	f.wantOnly("file")
-}
-
 func TestEncryptionZone(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t, shared)
@@ -182,6 +176,11 @@ func TestEncryptionZone(t *testing.T) {
 		if info.Uncacheable != uncacheable || page.Entries[0].Uncacheable != uncacheable || !slices.Equal(tail, data[blockBytes-3:]) {
 			t.Errorf("with options %q: stat %+v, listing %+v, or the tail is wrong", options, info, page)
 		}
+	}
+
+	must(t, f.open("?writable", hdfs.Config{}).Append(t.Context(), "file", bytes.NewReader(data[:77])))
+	if plain, err := f.Client.ReadFile(f.Root + "/file"); err != nil || !bytes.Equal(plain, slices.Concat(data, data[:77])) {
+		t.Errorf("after an append, another client reads the wrong bytes; %v", err)
 	}
 
 	// The library gives no way to interrupt its requests to the key server.

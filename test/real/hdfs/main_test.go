@@ -36,7 +36,7 @@ func runTests(m *testing.M) int {
 	kms := httptest.NewServer(&keys)
 	defer kms.Close()
 	var err error
-	shared, err = hadoop.Start(hadoop.Options{BlockBytes: blockBytes, Datanodes: 2, Settings: map[string]string{
+	shared, err = hadoop.Start(hadoop.Options{BlockBytes: blockBytes, Datanodes: 3, Replication: 2, Settings: map[string]string{
 		"hadoop.security.key.provider.path": "kms://http@" + kms.Listener.Addr().String() + "/kms",
 	}})
 	if err != nil {

@@ -28,6 +28,7 @@ type network struct {
 type link struct {
 	net.Conn
 	network  *network
+	address  string
 	datanode bool
 	offset   int // bytes received so far
 	// mute drops all that the server sends from now on, as a black hole does.
@@ -36,7 +37,7 @@ type link struct {
 }
 
 func (n *network) dial(ctx context.Context, kind, address string) (net.Conn, error) {
-	c := &link{network: n, datanode: !slices.Contains(n.cluster.Namenodes, address)}
+	c := &link{network: n, address: address, datanode: !slices.Contains(n.cluster.Namenodes, address)}
 	if c.datanode {
 		n.datanodeDials.Add(1)
 	} else {

@@ -27,15 +27,16 @@ func start(t *testing.T, opts hadoop.Options) *hadoop.Cluster {
 	return c
 }
 
-func TestFailoverUnderLoad(t *testing.T) {
-	t.Parallel()
-	c := start(t, hadoop.Options{HA: true})
+// Only the namenodes' principal says which realm they are in, and their hosts are spelled in capitals.
+func TestFailoverUnderLoadWithKerberos(t *testing.T) {
+	c := start(t, hadoop.Options{HA: true, Kerberos: "integrity", ForeignUser: true})
+	t.Setenv("KRB5_CONFIG", c.Krb5Config)
 	f := newFolder(t, c)
 	data := f.put("file", 1, blockBytes+5000)
 	n := &network{cluster: c}
-	o := f.open("?writable", hdfs.Config{Dial: n.dial, RetryFor: 3 * time.Minute})
+	o := f.open("?writable", hdfs.Config{Keytab: c.Keytab, Dial: n.dial, RetryFor: 3 * time.Minute})
 
-	_, err := mount(t, "hdfs://"+c.Namenodes[1], hdfs.Config{RetryFor: time.Nanosecond}).Stat(t.Context(), "")
+	_, err := mount(t, "hdfs://"+c.Namenodes[1], hdfs.Config{ConfDir: c.ConfDir, Keytab: c.Keytab, RetryFor: time.Nanosecond}).Stat(t.Context(), "")
 	if wantKind(t, "the standby alone", err, lake.ErrOrigin); !strings.Contains(fmt.Sprint(err), "StandbyException") {
 		t.Errorf("%q doesn't say that the namenode is a standby", err)
 	}
@@ -70,7 +71,7 @@ func TestFailoverUnderLoad(t *testing.T) {
 	t.Logf("every reader had made three more reads %v after the promotion", time.Since(promoted))
 
 	must(t, o.Create(t.Context(), "new", bytes.NewReader(data), overwrite))
-	must(t, check(t, f.open("", hdfs.Config{}), "new", data))
+	must(t, check(t, f.open("", hdfs.Config{Keytab: c.Keytab}), "new", data))
 }
 
 // logins counts the lines that say so.
@@ -141,6 +142,7 @@ func TestKerberosWithPrivacy(t *testing.T) {
 	if info, err := byKeytab.Stat(t.Context(), "new"); err != nil || info.Owner != "cache" {
 		t.Errorf("the new file is %+v, %v", info, err)
 	}
+	checkFileBeingWritten(t, f, byKeytab)
 	for i := range 300 { // an answer larger than SASL's buffer of 64 KiB
 		must(t, f.Mkdir(fmt.Sprintf("many/%0250d", i)))
 	}

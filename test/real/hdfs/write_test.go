@@ -98,6 +98,9 @@ func TestWriteThatBreaksOff(t *testing.T) {
 		wantKind(t, "failing body", err, io.ErrUnexpectedEOF)
 		f.wantOnly("file")
 	}
+	broken := io.MultiReader(bytes.NewReader(data), iotest.ErrReader(io.ErrUnexpectedEOF))
+	wantKind(t, "failing body of an exclusive create", o.Create(t.Context(), "new", broken, origin.CreateOptions{}), io.ErrUnexpectedEOF)
+	f.wantOnly("file")
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	err := o.Create(ctx, "file", io.MultiReader(bytes.NewReader(data), during(cancel)), overwrite)
@@ -142,18 +145,20 @@ func TestAppendThatBreaksOffFreesTheFile(t *testing.T) {
 func TestOneOfManyWritersWins(t *testing.T) {
 	f, o := writable(t)
 	const writers = 6
-	var uploading, done sync.WaitGroup
+	var tried, done sync.WaitGroup
 	var created, renamed atomic.Int64
-	uploading.Add(writers)
+	tried.Add(writers)
 	for i := range writers {
 		done.Go(func() {
 			mine := fmt.Sprint("commit", i)
-			allUploading := during(func() { uploading.Done(); uploading.Wait() })
-			if err := o.Create(t.Context(), "created", io.MultiReader(allUploading, strings.NewReader(mine)), origin.CreateOptions{}); err == nil {
+			// The first stays open until all the others have been refused.
+			stayOpen := during(func() { tried.Done(); tried.Wait() })
+			if err := o.Create(t.Context(), "created", io.MultiReader(stayOpen, strings.NewReader(mine)), origin.CreateOptions{}); err == nil {
 				created.Add(1)
 				wantKind(t, "the winner's file", check(t, o, "created", []byte(mine)), nil)
 			} else {
-				wantException(t, "a loser", err, lake.ErrExists, "FileAlreadyExistsException")
+				wantException(t, "a loser", err, lake.ErrExists, "AlreadyBeingCreatedException")
+				tried.Done()
 			}
 			wantKind(t, "create", o.Create(t.Context(), "staged/"+mine, strings.NewReader(mine), overwrite), nil)
 			won, err := o.Rename(t.Context(), "staged/"+mine, "renamed")
@@ -248,4 +253,22 @@ func TestWriteWithALostAnswerIsNotRepeated(t *testing.T) {
 		t.Errorf("%d renames over %d connections, want one", renames.Load(), n.namenodeDials.Load())
 	}
 	f.wantOnly("b")
+}
+
+// A task that writes many partitions closes none of its files until it has opened them all.
+func TestManyFilesOpenAtOnce(t *testing.T) {
+	_, o := writable(t)
+	const files = 300
+	var open atomic.Int64
+	var done sync.WaitGroup
+	closing := make(chan struct{})
+	defer done.Wait()
+	defer close(closing)
+	for i := range files {
+		done.Go(func() {
+			body := io.MultiReader(during(func() { open.Add(1); <-closing }), strings.NewReader("xx"[:i%10/9]))
+			wantKind(t, "create", o.Create(t.Context(), fmt.Sprint(i), body, overwrite), nil)
+		})
+	}
+	eventually(t, "all to be open", func() bool { return open.Load() == files })
 }
