@@ -29,6 +29,7 @@ type call struct {
 	client            netip.Addr
 	op                string // in upper case
 	path, destination lake.Path
+	inTrash           bool              // the request's path is, and path is unset
 	params            map[string]string // names in lower case; the first value of each
 	lastParam         string
 	// badParam is the first parameter that one of the typed getters couldn't read.
@@ -60,7 +61,9 @@ func (c *call) parse() (err error) {
 	if !ok {
 		return fmt.Errorf("%w: WebHDFS URLs start with %s/", lake.ErrNotFound, urlPrefix)
 	}
-	c.path, err = parsePath(cmp.Or(path, "/"))
+	if c.inTrash = inTrash(path); !c.inTrash {
+		c.path, err = parsePath(cmp.Or(path, "/"))
+	}
 	return err
 }
 

@@ -2,6 +2,7 @@ package webhdfs
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 
@@ -9,7 +10,10 @@ import (
 	"github.com/lakecache/lakecache/origin"
 )
 
-const ioException = "java.io.IOException"
+const (
+	ioException  = "java.io.IOException"
+	beingCreated = "org.apache.hadoop.hdfs.protocol.AlreadyBeingCreatedException"
+)
 
 // exceptions gives each kind of error the status and Java class that Hadoop would. The first match
 // counts, and anything else is a plain IOException, which Hadoop sends as 403.
@@ -39,10 +43,15 @@ func (c *call) fail(err error) {
 		}
 	}
 	if own, ok := errors.AsType[*origin.Exception](err); ok {
-		class = own.Class
+		if class = own.Class; status == http.StatusServiceUnavailable { // HDFS has answered
+			status = http.StatusForbidden
+		}
 	}
 	if status == http.StatusServiceUnavailable && c.r.Context().Err() == nil {
 		c.Log.Warn("WebHDFS call failed", "op", c.op, "client", c.client, "error", err)
+	}
+	if errors.Is(err, lake.ErrUnsupported) && c.r.Method != http.MethodGet {
+		err = fmt.Errorf("%w; %s", err, usePlugin)
 	}
 	name := class[strings.LastIndexByte(class, '.')+1:]
 	_ = c.reply(status, object{"RemoteException": object{"exception": name, "javaClassName": class, "message": err.Error()}})

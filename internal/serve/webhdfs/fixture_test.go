@@ -273,6 +273,18 @@ func (w *watched) Mkdirs(_ context.Context, key string, mode fs.FileMode) error 
 	return w.note("mkdirs", key, mode)
 }
 
+func (w *watched) MkdirsUnmasked(_ context.Context, key string, mode, unmasked fs.FileMode) error {
+	return w.note("mkdirs", key, mode, unmasked)
+}
+
+func (w *watched) SetReplication(_ context.Context, key string, replicas int) (bool, error) {
+	return true, w.note("replicate", key, replicas)
+}
+
+func (w *watched) Trash(_ context.Context, key string) error { return w.note("trash", key) }
+
+func (w *watched) TrashInterval(context.Context) (time.Duration, error) { return time.Hour, nil }
+
 func (w *watched) SetPermission(_ context.Context, key string, mode fs.FileMode) error {
 	return w.note("chmod", key, mode)
 }

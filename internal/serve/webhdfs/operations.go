@@ -48,11 +48,12 @@ var operations = map[string]operation{
 	"RENAME":         {http.MethodPut, movesPath, (*call).rename},
 	"DELETE":         {http.MethodDelete, writesPath, (*call).delete},
 	"SETPERMISSION":  {http.MethodPut, writesPath, (*call).setPermission},
-	"SETREPLICATION": {http.MethodPut, writesPath, (*call).declineReplication},
+	"SETREPLICATION": {http.MethodPut, writesPath, (*call).setReplication},
 	"SETOWNER":       {http.MethodPut, writesPath, (*call).refuseAttribute},
 	"SETTIMES":       {http.MethodPut, writesPath, (*call).refuseAttribute},
 
 	"GETHOMEDIRECTORY":   {http.MethodGet, ignoresPath, (*call).getHomeDirectory},
+	"GETTRASHROOT":       {http.MethodGet, ignoresPath, (*call).getTrashRoot},
 	"GETSERVERDEFAULTS":  {http.MethodGet, ignoresPath, (*call).getServerDefaults},
 	"GETDELEGATIONTOKEN": {http.MethodGet, ignoresPath, (*call).getDelegationToken},
 }
@@ -91,10 +92,15 @@ func (c *call) admit() (operation, error) {
 	switch {
 	case op.method != c.r.Method:
 		// This is how Hadoop turns down an operation that it lacks, and newer clients fall back on it.
-		return op, fmt.Errorf(`%w: Invalid value for webhdfs parameter "op": lakecache has no %.20s operation %q`, lake.ErrInvalid, c.r.Method, c.op)
-	case op.reach == ignoresPath, op.reach == readsPath && c.path == root:
+		return op, fmt.Errorf(`%w: Invalid value for webhdfs parameter "op": lakecache has no %.20s operation %q; its plug-in passes such calls directly to HDFS`, lake.ErrInvalid, c.r.Method, c.op)
+	case op.reach == ignoresPath, op.reach == readsPath && c.path == root && !c.inTrash:
 		return op, nil
-	case op.reach == movesPath:
+	case c.inTrash:
+		if op.run = trashOperations[c.op]; op.run == nil {
+			return op, fmt.Errorf("%w: %s", lake.ErrDenied, trashAdvice)
+		}
+		return op, nil
+	case op.reach == movesPath && !inTrash(c.params["destination"]):
 		if c.destination, err = parsePath(c.params["destination"]); err != nil {
 			return op, fmt.Errorf("destination: %w", err)
 		}

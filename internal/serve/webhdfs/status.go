@@ -188,11 +188,15 @@ func (c *call) getHomeDirectory() error {
 	return c.reply(http.StatusOK, object{"Path": "/user/" + cmp.Or(c.user(), "dr.who")}) // Hadoop's name for no one
 }
 
-// getServerDefaults gives HDFS's own defaults, but for the block size.
+// getServerDefaults gives HDFS's usual defaults, but for the block size and the trash.
 func (c *call) getServerDefaults() error {
+	trash, err := c.trashInterval()
+	if err != nil {
+		return err
+	}
 	return c.reply(http.StatusOK, object{"FsServerDefaults": object{
 		"blockSize": lake.SectionBytes, "replication": replication, "bytesPerChecksum": 512, "checksumType": 2,
-		"writePacketSize": 65536, "fileBufferSize": 4096, "encryptDataTransfer": false, "trashInterval": 0,
+		"writePacketSize": 65536, "fileBufferSize": 4096, "encryptDataTransfer": false, "trashInterval": int64(trash.Minutes()),
 		"keyProviderUri": "", "defaultStoragePolicyId": 7,
 	}})
 }

@@ -3,7 +3,9 @@
 package webhdfs_test
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -72,6 +74,22 @@ PUT /t/d?op=RENAME&destination=@/t/x+%2By
 GET /t/d/a?op=OPEN
 GET /t?op=LISTSTATUS
 PUT /t/x+%2By?op=MKDIRS
+PUT /t/empty?op=SETREPLICATION&replication=2
+PUT /t?op=SETREPLICATION&replication=2
+PUT /none?op=SETREPLICATION&replication=2
+PUT /t/empty?op=CREATE&createflag=create refused
+PUT /t?op=CREATE refused
+PUT /t/empty/x/y?op=CREATE&overwrite=true lost
+PUT /t/empty/x/y?op=MKDIRS
+PUT /t/p/q/r?op=CREATE&permission=600 parents
+GET /t/p?op=LISTSTATUS
+PUT /t/m/n?op=MKDIRS&permission=500
+GET /t/m?op=GETFILESTATUS
+GET /t/m?op=LISTSTATUS
+PUT /t/p?op=RENAME&destination=@/t/p/q/s
+PUT /t/p?op=RENAME&destination=@/t/m&renameoptions=OVERWRITE
+PUT /t/empty?op=RENAME&destination=@/t/empty
+PUT /t/empty?op=RENAME&destination=@/t/empty&renameoptions=OVERWRITE
 PUT /t/b?op=CREATE third
 PUT /t/b?op=RENAME&destination=@/t/empty&renameoptions=NONE
 PUT /none?op=RENAME&destination=@/t/empty&renameoptions=OVERWRITE
@@ -122,12 +140,82 @@ func (s side) ask(t *testing.T, line string) string {
 	return fmt.Sprint(response.StatusCode, " ", value)
 }
 
-func TestSameAnswersAsTheNamenode(t *testing.T) {
-	namenode, cache := sides(t)
+func compare(t *testing.T, namenode, cache side, script string) {
+	t.Helper()
 	for line := range strings.SplitSeq(script, "\n") {
 		if got, want := cache.ask(t, line), namenode.ask(t, line); got != want {
 			t.Errorf("%s\n   cache: %s\nnamenode: %s", line, got, want)
 		}
+	}
+}
+
+func TestSameAnswersAsTheNamenode(t *testing.T) {
+	namenode, cache := sides(t)
+	compare(t, namenode, cache, script)
+}
+
+// folderOf returns the namenode's own view of the cache's folder.
+func folderOf(namenode side) side {
+	namenode.root = strings.TrimSuffix(namenode.root, "direct") + "cached"
+	return namenode
+}
+
+func TestSameModesUnderADefaultACL(t *testing.T) {
+	namenode, cache := sides(t)
+	for _, s := range []side{namenode, folderOf(namenode)} {
+		s.ask(t, "PUT ?op=MODIFYACLENTRIES&aclspec=default:user::rwx,default:group::rwx,default:group:team:rwx,default:other::r-x")
+	}
+	compare(t, namenode, cache, `PUT /a/b?op=MKDIRS&permission=755&unmaskedpermission=777
+PUT /a/masked?op=MKDIRS&permission=750
+PUT /a/new?op=CREATE&permission=644&unmaskedpermission=666 x
+PUT /a/c/replacing?op=CREATE&permission=644&unmaskedpermission=666&overwrite=true x
+GET ?op=LISTSTATUS
+GET /a?op=LISTSTATUS
+GET /a/c?op=LISTSTATUS`)
+	if got := cache.ask(t, "GET /a/b?op=GETFILESTATUS"); !strings.Contains(got, "permission:775") {
+		t.Errorf("the new folder is %s", got)
+	}
+}
+
+func TestSameAnswersForAnOpenFile(t *testing.T) {
+	namenode, cache := sides(t)
+	client, err := cluster.Client()
+	must(t, err)
+	defer client.Close()
+	for _, s := range []side{namenode, folderOf(namenode)} {
+		w, err := client.Create(s.root + "/log")
+		must(t, err)
+		defer w.Close()
+		_, first := w.Write(bytes.Repeat([]byte("a"), 1000))
+		synced := w.Hsync()
+		_, second := w.Write(bytes.Repeat([]byte("b"), 4000))
+		must(t, errors.Join(first, synced, second, w.Sync()))
+	}
+	compare(t, namenode, cache, `GET /log?op=OPEN
+GET /log?op=OPEN&offset=900&length=200
+GET ?op=LISTSTATUS
+PUT /log?op=CREATE refused
+POST /log?op=APPEND refused`)
+	if got := cache.ask(t, "GET /log?op=OPEN"); len(got) != len("200 ")+5000 {
+		t.Errorf("the answer has %d bytes", len(got))
+	}
+}
+
+func TestTheTrashIsHDFSsOwn(t *testing.T) {
+	namenode, cache := sides(t)
+	trash := side{namenode.address, "/user/" + cache.user + "/.Trash/Current" + folderOf(namenode).root, cache.user}
+	// The second finds its name taken, and the third a file in place of its folder.
+	for _, key := range []string{"/a", "/a", "/a/b"} {
+		cache.ask(t, "PUT "+key+"?op=CREATE kept")
+		if got := cache.ask(t, "PUT "+key+"?op=RENAME&destination=/.Trash/Current/lake"+key); got != "200 map[boolean:true]" {
+			t.Errorf("%s: %s", key, got)
+		}
+	}
+	if got := trash.ask(t, "GET ?op=GETCONTENTSUMMARY"); !strings.Contains(got, "fileCount:3") || trash.ask(t, "GET /a?op=OPEN") != "200 kept" {
+		t.Errorf("the trash has %s", got)
+	}
+	if got := cache.ask(t, "GET /a/b?op=OPEN"); !strings.HasPrefix(got, "404") {
+		t.Errorf("a file in the trash is still served: %s", got)
 	}
 }
 
