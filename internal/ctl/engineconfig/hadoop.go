@@ -39,6 +39,8 @@ func (s *Setup) hadoopSettings() (map[string]string, error) {
 		}
 		settings["fs.hdfs.impl"] = "org.apache.hadoop.fs.viewfs.ViewFileSystemOverloadScheme"
 		settings["fs.viewfs.overload.scheme.target.hdfs.impl"] = "org.apache.hadoop.hdfs.DistributedFileSystem"
+		// A client that uses Kerberos otherwise refuses a WebHDFS server that doesn't.
+		settings["ipc.client.fallback-to-simple-auth-allowed"] = "true"
 	}
 	return settings, nil
 }
