@@ -290,10 +290,11 @@ func (s *Store) unlock() {
 	}
 }
 
-// trim evicts down to the capacity, footers last.
+// trim evicts down to the capacity: pages, then footers, and last what is pinned.
 func (s *Store) trim() {
 	for s.liveBytes() > s.cfg.CapacityBytes {
-		if !s.mu.queues[KindPage].Evict() && !s.mu.queues[KindFooter].Evict() {
+		pages, footers := s.mu.queues[KindPage], s.mu.queues[KindFooter]
+		if !pages.Evict() && !footers.Evict() && !pages.EvictPinned() && !footers.EvictPinned() {
 			return
 		}
 	}

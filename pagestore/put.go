@@ -66,9 +66,6 @@ func (s *Store) put(a *addition) error {
 	if !s.accepts(a) {
 		return a.invalid()
 	}
-	if a.key.Kind == KindFooter {
-		a.account = ""
-	}
 	s.awaitQuickRestore()
 	// The checksums are taken before the write, which may outlast the call. Whatever becomes of data
 	// by then can't pass for the page.

@@ -177,11 +177,8 @@ func (s *Store) adopt(found *foundObject, late bool) {
 	}
 	for _, p := range slices.Backward(s.insertFound(found)) {
 		st := &p.Value
-		switch key, size := st.key(), st.shape().DiskBytes(); {
-		case st.kind == KindFooter:
-			s.mu.queues[KindFooter].Restore(p, key.hash(), "", size)
-		case wanted:
-			s.mu.queues[KindPage].Restore(p, key.hash(), string(account), size)
+		if wanted {
+			s.mu.queues[st.kind].Restore(p, st.key().hash(), string(account), st.shape().DiskBytes())
 		}
 		s.show(p, st.shape())
 		if !wanted {

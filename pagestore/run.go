@@ -151,7 +151,7 @@ func (s *Store) keepFloor(d *disk) {
 	for _, queue := range s.mu.queues {
 		if len(s.disks) == 1 || !short() {
 			for short() && queue.Len() > 0 {
-				queue.Evict()
+				queue.EvictPinned()
 			}
 			continue
 		}

@@ -46,7 +46,7 @@ type Config struct {
 	// PageBytes is the length of a full page: a power of two from 4 KiB to 16 MiB.
 	PageBytes int64
 	// FooterBytes is the footers' budget inside the capacity. Past it footers evict footers; pages
-	// never do, but may use what footers leave. Footers count in no account. At 0 none is kept.
+	// never do, but may use what footers leave. Footers count in no quota. At 0 none is kept.
 	FooterBytes int64
 	// MinFreeBytes is the free space to leave on each file system, by evicting if need be. If it is
 	// negative, that is 2% of the file system, up to 1 GiB.
@@ -76,6 +76,12 @@ type Config struct {
 	// Quota gives an account's quota. It is asked for each level when that comes into use, and again
 	// by ApplyQuotas. It runs under the store's lock: it must be quick, and not call the store.
 	Quota func(Account) (bytes int64, limited bool)
+	// Terms, Allowance, PinShare and Parent are as in [evict.Config], and run as Quota does. Footers are
+	// pinned with their accounts, within the same share of their own budget. Each may be nil.
+	Terms     func(account string) evict.Terms
+	Allowance func(group string, quotaBytes int64) int64
+	PinShare  func() float64
+	Parent    func(account string) string
 	// Removed hears of each page that leaves, including one whose Put fails after taking room. last
 	// says that its object has no page left of any kind. It is called with no lock held, often from
 	// within the call that caused it, and may call Holds.
@@ -165,8 +171,13 @@ func Open(cfg Config) (*Store, error) {
 	s.open.slots = make([]atomic.Pointer[pageFile], cfg.openFiles)
 	s.mu.writes = map[*page]chan struct{}{}
 	s.mu.restore.seen = map[Object]struct{}{}
-	s.mu.queues[KindPage] = evict.New(evict.Config[pageState]{CapacityBytes: cfg.CapacityBytes, Limit: s.quota, Evicted: s.evicted})
-	s.mu.queues[KindFooter] = evict.New(evict.Config[pageState]{CapacityBytes: cfg.FooterBytes, Evicted: s.evicted})
+	s.mu.queues[KindPage] = evict.New(evict.Config[pageState]{
+		CapacityBytes: cfg.CapacityBytes, Limit: s.quota, Terms: cfg.Terms, Allowance: cfg.Allowance, PinShare: cfg.PinShare,
+		Parent: cfg.Parent, Evicted: s.evicted,
+	})
+	s.mu.queues[KindFooter] = evict.New(evict.Config[pageState]{
+		CapacityBytes: cfg.FooterBytes, Terms: s.footerTerms, PinShare: cfg.PinShare, Evicted: s.evicted,
+	})
 	if err := s.openDisks(); err != nil {
 		s.end()
 		s.closeDisks()
@@ -175,13 +186,6 @@ func Open(cfg Config) (*Store, error) {
 	s.mu.wear.BudgetBytes = cfg.WriteBudgetBytes
 	s.loadLearnt()
 	return s, nil
-}
-
-func (s *Store) quota(account string) (int64, bool) {
-	if s.cfg.Quota == nil {
-		return 0, false
-	}
-	return s.cfg.Quota(Account(account))
 }
 
 func (s *Store) now() time.Duration { return time.Since(s.opened) }
@@ -290,11 +294,4 @@ func (s *Store) Drop(o Object) {
 	for obj := s.object(o); obj != nil && len(obj.pages) > 0; {
 		s.remove(obj.pages[0], Dropped)
 	}
-}
-
-// ApplyQuotas asks [Config.Quota] again for every account, and evicts down to the answers.
-func (s *Store) ApplyQuotas() {
-	s.mu.Lock()
-	defer s.unlock()
-	s.mu.queues[KindPage].ApplyLimits()
 }

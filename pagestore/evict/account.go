@@ -13,37 +13,53 @@ type account[V any] struct {
 	name      string
 	parent    *account[V] // nil for the root, which stands for the whole cache
 	pool      *pool[V]    // nil unless it has a limit
+	group     *group[V]   // nil unless it shares one
+	pools     []*pool[V]  // all that its entries are in, from the inside out; the last is the root's
 	scope     scope       // set when an entry or a miss first names it
 	usedBytes int64
-	refs      int // its own entries, its children, and calls under way
+	refs      int32 // its own entries, its children, and calls under way
+	pinned    bool
 }
 
-// limits yields those of a and the accounts around it that have a limit, from the inside out. The
-// last is the root.
-func (a *account[V]) limits(yield func(*account[V]) bool) {
-	for ; a != nil; a = a.parent {
-		if a.pool != nil && !yield(a) {
-			return
-		}
-	}
+// Terms are what an account has besides a limit of its own.
+type Terms struct {
+	// Pinned says that its own entries aren't evicted for others' sake.
+	Pinned bool
+	// Group, if set, names the accounts that share a quota of GroupBytes with it. The quota covers the
+	// accounts inside them too.
+	Group      string
+	GroupBytes int64
 }
 
-// canHold reports whether an entry of that size would fit once all others were evicted.
+// canHold reports whether an entry of that size would fit once all that it may evict had gone.
 func (a *account[V]) canHold(size int64) bool {
-	for limited := range a.limits {
-		if size > min(limited.pool.limitBytes, math.MaxUint32) {
+	for _, p := range a.pools {
+		if size > min(p.limitBytes, math.MaxUint32) || !a.pinned && size > p.limitBytes-p.pinnedBytes {
 			return false
 		}
 	}
 	return true
 }
 
-// lacks reports whether an account that has a limit is short of room for size more bytes.
-func (a *account[V]) lacks(size int64) bool { return a.usedBytes+size > a.pool.limitBytes }
-
-func (a *account[V]) charge(bytes int64) {
+func (a *account[V]) charge(bytes int64, pinned bool) {
+	for _, p := range a.pools {
+		if p.usedBytes += bytes; pinned {
+			p.pinnedBytes += bytes
+		}
+	}
 	for ; a != nil; a = a.parent {
 		a.usedBytes += bytes
+	}
+}
+
+// listPools sets a's pools, given its parent's.
+func (a *account[V]) listPools() {
+	a.pools = a.parent.pools
+	if a.group != nil && !slices.Contains(a.pools, &a.group.pool) {
+		a.pools = append([]*pool[V]{&a.group.pool}, a.pools...)
+	}
+	if a.pool != nil {
+		a.pools = append([]*pool[V]{a.pool}, a.pools...)
 	}
 }
 
@@ -53,12 +69,20 @@ func (c *Cache[V]) acquire(name string) *account[V] {
 	}
 	a := c.accounts[name]
 	if a == nil {
-		a = &account[V]{name: name, parent: c.acquire(name[:max(strings.LastIndexByte(name, '/'), 0)])}
-		c.askLimit(a)
+		a = &account[V]{name: name, parent: c.acquire(c.parentOf(name))}
+		c.askTerms(a)
+		a.listPools()
 		c.accounts[name] = a
 	}
 	a.refs++
 	return a
+}
+
+func (c *Cache[V]) parentOf(name string) string {
+	if c.cfg.Parent != nil {
+		return c.cfg.Parent(name)
+	}
+	return name[:max(strings.LastIndexByte(name, '/'), 0)]
 }
 
 func (c *Cache[V]) release(a *account[V]) {
@@ -67,6 +91,7 @@ func (c *Cache[V]) release(a *account[V]) {
 			return
 		}
 		delete(c.accounts, a.name)
+		c.join(a, Terms{})
 		if a.scope.table != nil {
 			a.scope.table.accounts--
 		}
@@ -81,56 +106,84 @@ func (c *Cache[V]) scopeOf(a *account[V]) scope {
 	return a.scope
 }
 
-// askLimit brings a's limit up to date, and reports whether it gained or lost its pool.
-func (c *Cache[V]) askLimit(a *account[V]) (changed bool) {
-	if c.cfg.Limit == nil {
-		return false
+// askTerms brings a's limit and terms up to date, and reports whether its entries belong elsewhere now.
+func (c *Cache[V]) askTerms(a *account[V]) (changed bool) {
+	var terms Terms
+	if c.cfg.Terms != nil {
+		terms = c.cfg.Terms(a.name)
+	}
+	changed = c.join(a, terms) || a.pinned != terms.Pinned
+	if a.pinned = terms.Pinned; c.cfg.Limit == nil {
+		return changed
 	}
 	bytes, limited := c.cfg.Limit(a.name)
-	changed = limited != (a.pool != nil)
+	changed = changed || limited != (a.pool != nil)
 	if !limited {
 		a.pool = nil
 		return changed
 	}
-	if changed {
+	if a.pool == nil {
 		a.pool = &pool[V]{}
 	}
 	a.pool.limitBytes = max(bytes, 0)
 	return changed
 }
 
-// ApplyLimits asks for every account's limit again, and evicts down to them. If an account gains
-// or loses a limit, it takes time in proportion to the number of entries.
+// ApplyLimits asks for every limit and all terms again, and evicts down to the limits. If more than a
+// limit's size has changed, it takes time in proportion to the number of entries.
 func (c *Cache[V]) ApplyLimits() {
-	var over []*account[V]
-	changed := false
+	var limited []*account[V]
+	changed := c.askPinLimit()
 	for _, a := range c.accounts {
-		changed = c.askLimit(a) || changed
-		if a.pool != nil && a.lacks(0) {
-			over = append(over, a)
+		if changed = c.askTerms(a) || changed; a.pool != nil {
+			limited = append(limited, a)
 		}
 	}
 	if changed {
 		c.refillPools()
 	}
-	// In reverse order of names, an account comes before the ones around it.
-	slices.SortFunc(over, func(a, b *account[V]) int { return cmp.Compare(b.name, a.name) })
-	for _, a := range over {
-		for a.lacks(0) {
-			c.evict(a.pool, nil)
-		}
+	// An account has more pools than the ones around it, and goes before them.
+	slices.SortFunc(limited, func(a, b *account[V]) int {
+		return cmp.Or(cmp.Compare(len(b.pools), len(a.pools)), cmp.Compare(b.name, a.name))
+	})
+	for _, a := range limited {
+		c.shrink(a.pool)
+	}
+	c.ApplyAllowances()
+}
+
+// shrink evicts down to p's limit, pinned entries last.
+func (c *Cache[V]) shrink(p *pool[V]) {
+	for p.lacks(0) {
+		c.evict(p, nil, true)
 	}
 }
 
-// refillPools builds the pools of the limited accounts afresh.
+// refillPools builds all pools afresh. What was pinned has the first claim to stay so.
 func (c *Cache[V]) refillPools() {
+	all := slices.Concat(c.root.pool.pinned.entries, c.root.pool.loose.entries)
 	for _, a := range c.accounts {
-		if a.pool != nil {
-			*a.pool = pool[V]{limitBytes: a.pool.limitBytes}
+		a.pools = nil
+	}
+	var empty func(*account[V])
+	empty = func(a *account[V]) {
+		if a.pools == nil {
+			empty(a.parent)
+			a.listPools()
+		}
+		a.usedBytes = 0
+		for _, p := range a.pools {
+			*p = pool[V]{limitBytes: p.limitBytes}
 		}
 	}
-	for _, e := range c.root.pool.entries {
-		e.enterAccounts()
+	for _, a := range c.accounts {
+		empty(a)
+	}
+	empty(c.root)
+	c.unpinnedBytes = 0
+	for _, e := range all {
+		e.places = nil
+		c.enter(e)
 	}
 }
 

@@ -1,6 +1,9 @@
 package evict
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 const (
 	// writeCost is the hits that a write must earn once it takes another entry's room.
@@ -60,14 +63,17 @@ type Offer struct {
 }
 
 // Admits reports whether an entry is worth writing. While there is room and writes are free, every
-// one is. After that it must promise more than the entry that it would push out.
+// one is. After that it must promise more than the entry that it would push out, unless it will be pinned.
 func (c *Cache[V]) Admits(o Offer) bool {
 	a := c.acquire(o.Account)
 	defer c.release(a)
+	if c.offerPin(a, o.Size) && !slices.ContainsFunc(a.pools, func(p *pool[V]) bool { return p.pinnedBytes+o.Size > p.limitBytes }) {
+		return true
+	}
 	rent, price := float32(0), float32(o.Price)
-	for limited := range a.limits {
-		if limited.lacks(o.Size) || o.Full && limited == c.root {
-			if e, coldest := c.coldest(limited.pool, nil); e != nil {
+	for _, p := range a.pools {
+		if p.lacks(o.Size) || o.Full && p == c.root.pool {
+			if e, coldest := c.coldest(p.list(len(p.loose.entries) == 0), nil); e != nil {
 				rent, price = margin*coldest.promise(), price+writeCost
 			}
 			break
@@ -86,7 +92,7 @@ func (c *Cache[V]) Admits(o Offer) bool {
 
 // AdmitsMore reports whether it is worth writing more of an entry that is held, at a price as in [Offer].
 func (c *Cache[V]) AdmitsMore(e *Entry[V], price float64) bool {
-	return price == 0 || c.earns(e.past(), 0, float32(price))
+	return price == 0 || c.isPinned(e) || c.earns(e.past(), 0, float32(price))
 }
 
 // earns takes an entry to have as many uses before it as behind it: one write serves them all.

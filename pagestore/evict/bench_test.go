@@ -72,7 +72,7 @@ func BenchmarkHit(b *testing.B) {
 				if i%filePages == 0 {
 					first = random.IntN(benchEntries - filePages)
 				}
-				hit(c.root.pool.entries[first+i%filePages])
+				hit(c.root.pool.loose.entries[first+i%filePages])
 			}
 			b.ReportMetric(perEntry, "heap-B/entry")
 		})

@@ -8,7 +8,8 @@
 // docs/eviction.md explains why that works.
 //
 // Entries have sizes, and lie in nested accounts. One that is at its limit evicts its own coldest
-// entry, in constant time, and never a neighbour's.
+// entry, in constant time, and never a neighbour's. Accounts can also share a limit, as a group. The
+// entries of a pinned account, up to a share of the capacity, give way only to each other.
 //
 // The package does no I/O, reads no clock and keeps no index: the caller finds entries by its own
 // keys. The same calls always give the same evictions.
@@ -17,6 +18,7 @@ package evict
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -29,6 +31,16 @@ type Config[V any] struct {
 	// Limit gives an account's limit. It is asked when the account comes into use, and again by
 	// [Cache.ApplyLimits]. Nil means that no account has one.
 	Limit func(account string) (bytes int64, limited bool)
+	// Terms is asked whenever Limit is. Nil means that no account has any.
+	Terms func(account string) Terms
+	// Allowance gives the part of a group's quota that this cache may use. It is asked with Terms, and
+	// again by [Cache.ApplyAllowances]. Nil allows all of it.
+	Allowance func(group string, quotaBytes int64) int64
+	// PinShare gives the part of the capacity, from 0 to 1, that may be pinned. It is asked by New and by
+	// ApplyLimits. Nil means none.
+	PinShare func() float64
+	// Parent gives the account that another lies in, or "". Nil cuts the name at its last '/'.
+	Parent func(account string) string
 	// Evicted is told of each entry that the cache has pushed out, and whether for an account's
 	// limit or for the capacity.
 	Evicted func(e *Entry[V], overLimit bool)
@@ -59,11 +71,15 @@ type Cache[V any] struct {
 	cfg      Config[V]
 	root     *account[V]
 	accounts map[string]*account[V] // all in use, but for the root
+	groups   map[string]*group[V]
 	tables   tables
 	model    *model
 	ghosts   ghosts
 	random   uint64
 	fills    atomic.Uint32
+
+	pinLimitBytes int64
+	unpinnedBytes int64 // the size of the last entry that had no room among the pins
 
 	saved    map[uint32]savedEntry // by fingerprint: those of an earlier run that have yet to be restored
 	restored uint64                // how many entries were restored with no saved history
@@ -71,19 +87,23 @@ type Cache[V any] struct {
 
 // New returns an empty cache.
 func New[V any](cfg Config[V]) *Cache[V] {
-	return &Cache[V]{
+	whole := &pool[V]{limitBytes: cfg.CapacityBytes}
+	c := &Cache[V]{
 		cfg:      cfg,
-		root:     &account[V]{pool: &pool[V]{limitBytes: cfg.CapacityBytes}, scope: scope{table: &table{}}},
+		root:     &account[V]{pool: whole, pools: []*pool[V]{whole}, scope: scope{table: &table{}}},
 		accounts: map[string]*account[V]{},
+		groups:   map[string]*group[V]{},
 		model:    newModel(),
 	}
+	c.askPinLimit()
+	return c
 }
 
 // UsedBytes returns the total size of the entries.
 func (c *Cache[V]) UsedBytes() int64 { return c.root.usedBytes }
 
 // Len returns the number of entries.
-func (c *Cache[V]) Len() int { return len(c.root.pool.entries) }
+func (c *Cache[V]) Len() int { return len(c.root.pool.loose.entries) + len(c.root.pool.pinned.entries) }
 
 // Add makes room for e and adds it, or reports false if it can never fit. It counts as a use, unless
 // [Cache.Miss] has just told of that.
@@ -122,8 +142,11 @@ func (c *Cache[V]) add(e *Entry[V], hash uint64, account string, size int64, now
 		e.reads.Store(reads{readEnd: g.readEnd}.pack())
 	}
 	e.history.Store(uint64(h &^ missed))
-	c.makeRoom(a, size, nil)
-	e.enter()
+	if !c.makeRoom(a, size, nil) {
+		c.release(a)
+		return false
+	}
+	c.enter(e)
 	return true
 }
 
@@ -145,7 +168,7 @@ func (c *Cache[V]) Restore(e *Entry[V], hash uint64, account string, size int64)
 	}
 	e.history.Store(uint64(saved.history))
 	e.reads.Store(reads{hits: saved.hits}.pack())
-	e.enter()
+	c.enter(e)
 }
 
 func (e *Entry[V]) reset(a *account[V], hash uint64, size int64) {
@@ -158,15 +181,32 @@ func (e *Entry[V]) reset(a *account[V], hash uint64, size int64) {
 // the new size can never fit it changes nothing, and reports false.
 func (c *Cache[V]) Resize(e *Entry[V], size int64) bool {
 	more := size - e.Size()
-	if more > 0 {
-		if !e.account.canHold(size) {
-			return false
-		}
-		c.makeRoom(e.account, more, e)
+	if more > 0 && (!e.account.canHold(size) || !c.makeRoom(e.account, more, e)) {
+		return false
+	}
+	pinned := c.isPinned(e)
+	if pinned && !c.offerPin(e.account, more) {
+		c.leave(e)
+		e.size.Store(uint32(size))
+		c.enter(e)
+		return true
 	}
 	e.size.Store(uint32(size))
-	e.account.charge(more)
+	e.account.charge(more, pinned)
 	return true
+}
+
+// Move puts e in another account, with its history. It must not run during a [Cache.Hit] of e. It
+// evicts nothing: follow it with [Cache.MakeRoom] for 0 bytes.
+func (c *Cache[V]) Move(e *Entry[V], account string) {
+	if e.position == 0 || e.account.name == account {
+		return
+	}
+	to := c.acquire(account)
+	c.scopeOf(to)
+	c.drop(e)
+	e.account = to
+	c.enter(e)
 }
 
 // Remove takes e out, if it is in, without a call to Evicted.
@@ -178,7 +218,7 @@ func (c *Cache[V]) Remove(e *Entry[V]) {
 }
 
 func (c *Cache[V]) drop(e *Entry[V]) {
-	e.leave()
+	c.leave(e)
 	c.release(e.account)
 }
 
@@ -187,33 +227,41 @@ func (c *Cache[V]) drop(e *Entry[V]) {
 func (c *Cache[V]) MakeRoom(account string, size int64) bool {
 	a := c.acquire(account)
 	defer c.release(a)
-	if !a.canHold(size) {
-		return false
+	return (size == 0 || a.canHold(size)) && c.makeRoom(a, size, nil)
+}
+
+// makeRoom spares an entry of a, if it is given one. Pinned entries go only for a pinned account, or
+// from a pool that is over its limit already.
+func (c *Cache[V]) makeRoom(a *account[V], size int64, spared *Entry[V]) bool {
+	// Innermost first: what an account frees may be all that the ones around it need.
+	for _, p := range a.pools {
+		for p.lacks(size) {
+			if !c.evict(p, spared, a.pinned || p.lacks(0)) {
+				return false
+			}
+		}
 	}
-	c.makeRoom(a, size, nil)
 	return true
 }
 
-// makeRoom spares an entry of a, if it is given one. There must be room beside that.
-func (c *Cache[V]) makeRoom(a *account[V], size int64, spared *Entry[V]) {
-	// Innermost first: what an account frees may be all that the ones around it need.
-	for limited := range a.limits {
-		for limited.lacks(size) {
-			c.evict(limited.pool, spared)
-		}
-	}
-}
-
 // Evict pushes out one entry, for a caller that is short of room for reasons of its own. It
-// reports false if the cache is empty.
-func (c *Cache[V]) Evict() bool { return c.evict(c.root.pool, nil) }
+// reports false if the cache has none that isn't pinned.
+func (c *Cache[V]) Evict() bool { return c.EvictOther(nil) }
 
 // EvictOther is like [Cache.Evict], but passes over spared.
-func (c *Cache[V]) EvictOther(spared *Entry[V]) bool { return c.evict(c.root.pool, spared) }
+func (c *Cache[V]) EvictOther(spared *Entry[V]) bool { return c.evict(c.root.pool, spared, false) }
 
-// evict pushes out one of p's entries, if it has one besides spared.
-func (c *Cache[V]) evict(p *pool[V], spared *Entry[V]) bool {
-	e, _ := c.coldest(p, spared)
+// evict pushes out one of p's entries, if it has one besides spared. A pinned one is the last resort.
+func (c *Cache[V]) evict(p *pool[V], spared *Entry[V], orPinned bool) bool {
+	e, _ := c.coldest(&p.loose, spared)
+	for e != nil && c.offerPin(e.account, e.Size()) { // room has come free among the pins
+		c.leave(e)
+		c.enter(e)
+		e, _ = c.coldest(&p.loose, spared)
+	}
+	if e == nil && orPinned {
+		e, _ = c.coldest(&p.pinned, spared)
+	}
 	if e == nil {
 		return false
 	}
@@ -232,8 +280,11 @@ func (c *Cache[V]) All() iter.Seq[*Entry[V]] {
 			rank  rank
 		}
 		all, now := make([]ranked, c.Len()), c.model.now()
-		for i, e := range c.root.pool.entries {
-			all[i] = ranked{e, c.rank(e.past(), now)}
+		for i := range all {
+			e := c.at(i)
+			if all[i] = (ranked{e, c.rank(e.past(), now)}); c.isPinned(e) {
+				all[i].rank = math.MaxUint64
+			}
 		}
 		slices.SortFunc(all, func(a, b ranked) int { return cmp.Compare(a.rank, b.rank) })
 		for _, r := range all {

@@ -205,16 +205,34 @@ func (s *sim) check(t *rapid.T) {
 		if a.pool == nil {
 			continue
 		}
-		var bytes int64
-		for i, e := range a.pool.entries {
-			if s.entries[e.Value] != e || !within(e.Value.account, a.name) || int(*e.positionIn(a)) != i+1 {
-				t.Fatalf("%v is out of place in the pool of %q", e.Value, a.name)
+		s.checkPool(t, a.name, a.pool, func(it item) bool { return within(it.account, a.name) })
+	}
+}
+
+// checkPool fails unless p has just the entries that belong in it, each in its place.
+func (s *sim) checkPool(t *rapid.T, name string, p *pool[item], belongs func(item) bool) {
+	var want, bytes, pinnedBytes int64
+	for it, e := range s.entries {
+		if belongs(it) {
+			want += e.Size()
+		}
+	}
+	for _, pinned := range []bool{false, true} {
+		l := p.list(pinned)
+		for i, e := range l.entries {
+			if s.entries[e.Value] != e || !belongs(e.Value) || int(*e.positionIn(p)) != i+1 || s.isPinned(e) != pinned {
+				t.Fatalf("%v is out of place in the pool of %q", e.Value, name)
 			}
-			bytes += e.Size()
+			if bytes += e.Size(); pinned {
+				pinnedBytes += e.Size()
+			}
 		}
-		if bytes != a.usedBytes || bytes > a.pool.limitBytes || int(slices.Max(a.pool.watched[:])) > len(a.pool.entries) {
-			t.Fatalf("account %q of %d bytes has %d in its pool, under a limit of %d", a.name, a.usedBytes, bytes, a.pool.limitBytes)
+		if int(slices.Max(l.watched[:])) > len(l.entries) {
+			t.Fatalf("the pool of %q watches a position that it lacks", name)
 		}
+	}
+	if bytes != want || bytes != p.usedBytes || pinnedBytes != p.pinnedBytes || bytes > p.limitBytes {
+		t.Fatalf("the pool of %q has %d bytes and counts %d, want %d, under a limit of %d", name, bytes, p.usedBytes, want, p.limitBytes)
 	}
 }
 

@@ -122,7 +122,7 @@ func (c *Cache[V]) census(now uint64) {
 		}
 	}
 	for i := int(c.randomBelow(step)); i < c.Len(); i += step {
-		count(c.root.pool.entries[i].past())
+		count(c.at(i).past())
 	}
 	share := len(c.ghosts.sets) / step
 	sets := c.ghosts.sets[int(c.randomBelow(step))*share:][:share]

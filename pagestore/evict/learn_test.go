@@ -180,7 +180,7 @@ func TestTheSameCallsGiveTheSameEvictions(t *testing.T) {
 func (s *sim) restart(data []byte) (next *sim, err error) {
 	next = newSim(s.cfg.CapacityBytes, s.limits)
 	err = next.Load(data)
-	for _, old := range s.root.pool.entries {
+	for _, old := range s.root.pool.loose.entries {
 		e := &Entry[item]{Value: old.Value}
 		next.entries[e.Value] = e
 		next.Restore(e, uint64(e.Value.number), e.Value.account, old.Size())
@@ -228,7 +228,7 @@ func TestHitsRunBesideOtherCalls(t *testing.T) {
 	s := newSim(100*pageBytes, nil)
 	s.scan("db/s/t0/n=1", 20_000, 20_050, pageBytes)
 	var hitters sync.WaitGroup
-	for _, e := range slices.Clone(s.root.pool.entries[:4]) {
+	for _, e := range slices.Clone(s.root.pool.loose.entries[:4]) {
 		hitters.Go(func() {
 			for range 3000 {
 				s.Hit(e, 0, pageBytes, 0)

@@ -10,83 +10,100 @@ const (
 	newest    = 4
 )
 
-// A pool is the entries under one limit, in no order.
+// A pool is the entries under one limit.
 type pool[V any] struct {
-	limitBytes int64
-	entries    []*Entry[V]
+	limitBytes, usedBytes int64
+	pinnedBytes           int64 // part of usedBytes
+	loose, pinned         list[V]
+}
+
+// lacks reports whether p is short of room for size more bytes.
+func (p *pool[V]) lacks(size int64) bool { return p.usedBytes+size > p.limitBytes }
+
+func (p *pool[V]) list(pinned bool) *list[V] {
+	if pinned {
+		return &p.pinned
+	}
+	return &p.loose
+}
+
+// A list is entries in no order.
+type list[V any] struct {
+	entries []*Entry[V]
 	// watched has the positions of the newest entries and then of the runners-up, or 0.
 	watched [newest + runnersUp]uint32
 }
 
-// A place is an entry's position, counted from one, in the pool of a limited account.
+// A place is an entry's position, counted from one, in a pool other than the whole cache's.
 type place struct {
 	position uint32
 	next     *place
 }
 
-func (e *Entry[V]) enter() {
-	root := e.enterAccounts()
-	e.position = root.pool.push(e)
-	e.account.charge(e.Size())
-}
-
-// enterAccounts puts e in the pool of each limited account that it lies in, but for the root's.
-func (e *Entry[V]) enterAccounts() (root *account[V]) {
-	e.places = nil
-	last := &e.places
-	for root = e.account; root.parent != nil; root = root.parent {
-		if root.pool != nil {
-			*last = &place{position: root.pool.push(e)}
+// enter puts e in each of its account's pools, pinned if it may be.
+func (c *Cache[V]) enter(e *Entry[V]) {
+	pinned, last := c.offerPin(e.account, e.Size()), &e.places
+	for _, p := range e.account.pools {
+		if position := p.list(pinned).push(e); p == c.root.pool {
+			e.position = position
+		} else {
+			*last = &place{position: position}
 			last = &(*last).next
 		}
 	}
-	return root
+	e.account.charge(e.Size(), pinned)
 }
 
-func (e *Entry[V]) leave() {
-	for limited := range e.account.limits {
-		limited.remove(e)
+func (c *Cache[V]) leave(e *Entry[V]) {
+	pinned := c.isPinned(e)
+	for _, p := range e.account.pools {
+		p.remove(e, pinned)
 	}
 	e.position, e.places = 0, nil
-	e.account.charge(-e.Size())
+	e.account.charge(-e.Size(), pinned)
 }
 
-// positionIn returns where e keeps its position in the pool of an account that it lies in.
-func (e *Entry[V]) positionIn(a *account[V]) *uint32 {
-	if a.parent == nil {
-		return &e.position
-	}
-	at := e.places
-	for inner := e.account; inner != a; inner = inner.parent {
-		if inner.pool != nil {
-			at = at.next
+// positionIn returns where e keeps its position in one of its pools.
+func (e *Entry[V]) positionIn(p *pool[V]) *uint32 {
+	for i, at := 0, e.places; at != nil; i, at = i+1, at.next {
+		if e.account.pools[i] == p {
+			return &at.position
 		}
 	}
-	return &at.position
+	return &e.position
 }
 
-func (p *pool[V]) push(e *Entry[V]) (position uint32) {
-	p.entries = append(p.entries, e)
-	copy(p.watched[1:newest], p.watched[:])
-	p.watched[0] = uint32(len(p.entries))
-	return p.watched[0]
+func (l *list[V]) push(e *Entry[V]) (position uint32) {
+	l.entries = append(l.entries, e)
+	copy(l.watched[1:newest], l.watched[:])
+	l.watched[0] = uint32(len(l.entries))
+	return l.watched[0]
 }
 
-// remove takes e out of a's pool, and gives its position to the last entry there.
-func (a *account[V]) remove(e *Entry[V]) {
-	p, position := a.pool, *e.positionIn(a)
-	last := uint32(len(p.entries))
-	moved := p.entries[last-1]
-	p.entries[position-1], *moved.positionIn(a) = moved, position
-	p.entries[last-1], p.entries = nil, p.entries[:last-1]
-	for i, at := range p.watched {
+// remove takes e out of p, and gives its position to the last entry of its list.
+func (p *pool[V]) remove(e *Entry[V], pinned bool) {
+	l, position := p.list(pinned), *e.positionIn(p)
+	last := uint32(len(l.entries))
+	moved := l.entries[last-1]
+	l.entries[position-1], *moved.positionIn(p) = moved, position
+	l.entries[last-1], l.entries = nil, l.entries[:last-1]
+	for i, at := range l.watched {
 		switch at {
 		case position:
-			p.watched[i] = 0
+			l.watched[i] = 0
 		case last:
-			p.watched[i] = position
+			l.watched[i] = position
 		}
 	}
+}
+
+// at returns the entry at an index below Len. The pinned ones come first.
+func (c *Cache[V]) at(i int) *Entry[V] {
+	pinned := c.root.pool.pinned.entries
+	if i < len(pinned) {
+		return pinned[i]
+	}
+	return c.root.pool.loose.entries[i-len(pinned)]
 }
 
 // A rank orders entries, the first to go lowest. Its high half is the entry's promise, and its low
@@ -121,7 +138,7 @@ func grace(age, turn uint64) float32 {
 }
 
 // coldest returns the entry of p to evict next, or nil if it has none but spared.
-func (c *Cache[V]) coldest(p *pool[V], spared *Entry[V]) (*Entry[V], rank) {
+func (c *Cache[V]) coldest(p *list[V], spared *Entry[V]) (*Entry[V], rank) {
 	c.learnIfDue()
 	var buffer [newest + runnersUp + sampled]uint32
 	positions := c.candidates(p, buffer[:0])
@@ -152,8 +169,8 @@ func (c *Cache[V]) coldest(p *pool[V], spared *Entry[V]) (*Entry[V], rank) {
 	return p.entries[best.positions[0]-1], best.ranks[0]
 }
 
-// candidates appends the positions to look at, some perhaps twice. Of a small pool it gives all.
-func (c *Cache[V]) candidates(p *pool[V], positions []uint32) []uint32 {
+// candidates appends the positions to look at, some perhaps twice. Of a short list it gives all.
+func (c *Cache[V]) candidates(p *list[V], positions []uint32) []uint32 {
 	if len(p.entries) <= cap(positions) {
 		for i := range p.entries {
 			positions = append(positions, uint32(i+1))

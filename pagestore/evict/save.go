@@ -28,7 +28,8 @@ type memory struct {
 func (c *Cache[V]) Save() []byte {
 	c.saved = nil
 	m := memory{model: c.model, entries: make([]savedEntry, c.Len())}
-	for i, e := range c.root.pool.entries {
+	for i := range m.entries {
+		e := c.at(i)
 		m.entries[i] = savedEntry{e.fingerprint, e.past(), unpack(e.reads.Load()).hits}
 	}
 	for i := range min(len(c.ghosts.sets), savedSets) {
