@@ -2,6 +2,7 @@ package partition
 
 import (
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 type date struct {
 	fields [6]int
 	n      int
+	offset time.Duration // from UTC
 }
 
 func (d *date) push(field int) {
@@ -32,7 +34,7 @@ func (d date) span() (start, end time.Time, ok bool) {
 	start = at()
 	ok = int(start.Month()) == f[1] && start.Day() == f[2] && start.Hour() == f[3] && start.Minute() == f[4]
 	f[d.n-1]++
-	return start, at(), ok
+	return start.Add(-d.offset), at().Add(-d.offset), ok
 }
 
 func (d date) valid() bool {
@@ -40,9 +42,50 @@ func (d date) valid() bool {
 	return ok
 }
 
-// readDate finds the first date in a partition's folders, and extends it with finer fields such as
-// "hour=13". It reports as ambiguous a date like 01-05-2024, whose month can't be told from its day.
+// How well a folder shows that it holds a date.
+const (
+	byKey    = iota // dt=20240105, or no key at all
+	byForm          // p=2024-01-05
+	byDigits        // p=20240105, which might as well be a store's number
+	never           // store_id=20240105
+)
+
+func evidence(key, value string) int {
+	switch last := key[strings.LastIndexByte(key, '_')+1:]; {
+	case key == "" || namesTime(key):
+		return byKey
+	case strings.Trim(value, "0123456789") != "":
+		return byForm
+	case last != key && slices.Contains([]string{"id", "no", "num", "number"}, last):
+		return never
+	}
+	return byDigits
+}
+
+// readDate finds the date in the folders that show it best. Others can only make it finer. It reports as
+// ambiguous a date like 01-05-2024, whose month can't be told from its day.
 func readDate(name string) (d date, ambiguous bool) {
+	weakest := byKey
+	for folder := range strings.SplitSeq(name, "/") {
+		key, value := splitFolder(folder)
+		if namesTime(key) && (value == "__HIVE_DEFAULT_PARTITION__" || value == "null") {
+			return readDateBy(name, byKey) // the date is this folder's, and it has none
+		}
+		weakest = max(weakest, min(evidence(key, value), byDigits))
+	}
+	d, ambiguous = readDateBy(name, byKey)
+	for weak := byForm; weak <= weakest && d.n < 3 && !ambiguous; weak++ {
+		finer, unclear := readDateBy(name, weak)
+		if ambiguous = unclear; !d.valid() || finer.valid() && slices.Equal(finer.fields[:d.n], d.fields[:d.n]) {
+			d = finer
+		}
+	}
+	return d, ambiguous
+}
+
+// readDateBy finds the first date in the folders whose evidence is no weaker than given, and extends it
+// with finer fields such as "hour=13".
+func readDateBy(name string, weakest int) (d date, ambiguous bool) {
 	var named [5]string // the values of year=, month= and so on, which may come in any order
 	for folder := range strings.SplitSeq(name, "/") {
 		key, value := splitFolder(folder)
@@ -52,8 +95,10 @@ func readDate(name string) (d date, ambiguous bool) {
 		}
 		if n, err := strconv.Atoi(value); err == nil && key == "" && d.n > 0 && len(value) <= 2 {
 			d.push(n)
-		} else if d.n < 3 {
+		} else if d.n < 3 && evidence(key, value) <= weakest {
+			value, offset := cutOffset(value, folder)
 			found, unclear := readValue(key, value)
+			found.offset = offset
 			ambiguous = ambiguous || unclear
 			if found.n > d.n && found.valid() {
 				d = found
@@ -70,6 +115,33 @@ func readDate(name string) (d date, ambiguous bool) {
 		d.push(n)
 	}
 	return d, ambiguous
+}
+
+// zoned matches a date, perhaps a time, and then the sign, hours and minutes of an offset.
+var zoned = regexp.MustCompile(`^(\d{4}[-/.]?\d\d[-/.]?\d\d([T +_]\d\d[:\d.]*)?)[ +]??(?:UTC|GMT)?([+-])(\d\d)(:?)(\d\d)?$`)
+
+// cutOffset cuts an offset from UTC, such as +01:00, from the end of a folder's value.
+func cutOffset(value, folder string) (rest string, offset time.Duration) {
+	if len(value) <= len(time.DateOnly) {
+		return value, 0
+	}
+	m := zoned.FindStringSubmatch(value)
+	if m == nil {
+		return value, 0
+	}
+	rest, clock, sign, hours, colon, minutes := m[1], m[2], m[3], m[4], m[5], m[6]
+	switch {
+	case clock == "" && (sign == "-" || colon == "" || strings.Contains(folder, "+") && !strings.Contains(folder, ":")):
+		return value, 0 // the time itself: Iceberg writes 2024-01-05-13, and a space as a plus
+	case sign == "-" && len(clock) == len("T13") && colon == "":
+		return value, 0 // T13-30
+	case atoi(hours) > 14 || atoi(minutes) > 59:
+		return value, 0
+	}
+	if offset = time.Duration(atoi(hours))*time.Hour + time.Duration(atoi(minutes))*time.Minute; sign == "-" {
+		offset = -offset
+	}
+	return rest, offset
 }
 
 // splitFolder undoes the escaping that Hive and Iceberg apply to values.
@@ -147,7 +219,7 @@ func readValue(key, value string) (d date, ambiguous bool) {
 		d.pushDigits(numbers[0])
 		if epoch := numbers[0]; !d.valid() && namesTime(key) && (len(epoch) == 10 || len(epoch) == 13) {
 			t := time.Unix(int64(atoi(epoch[:10])), 0).UTC()
-			return date{[6]int{t.Year(), int(t.Month()), t.Day(), t.Hour(), t.Minute(), t.Second()}, 6}, false
+			return date{fields: [6]int{t.Year(), int(t.Month()), t.Day(), t.Hour(), t.Minute(), t.Second()}, n: 6}, false
 		}
 	}
 	for _, number := range numbers[min(1, n):n] {
