@@ -99,6 +99,9 @@ func (c *configFile) set(flags map[string]*kong.Flag, key string, node *yaml.Nod
 		return fmt.Errorf("%s is given twice; a repeatable flag takes a list", key)
 	}
 	value, err := flagValue(flag, node)
+	if text, ok := value.(string); ok {
+		err = checkNumber(flag, text)
+	}
 	if err == nil && value != nil {
 		// Try it now, while the line is known.
 		err = flag.Mapper.Decode(&kong.DecodeContext{Value: flag.Value, Scan: kong.Scan().PushTyped(value, kong.FlagValueToken)}, reflect.New(flag.Target.Type()).Elem())

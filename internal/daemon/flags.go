@@ -78,7 +78,7 @@ type NodeFlags struct {
 	WebHDFSHosts int            `group:"Listeners" name:"webhdfs-hosts" default:"1" enum:"1,2" help:"How many of a section's preferred nodes WebHDFS names as its hosts. Schedulers treat two as equals, though only the first has the pages."`
 
 	ID     string `group:"Cluster" name:"id" help:"Name on the ring (default: made once and kept in the cache folder)."`
-	Weight string `group:"Cluster" default:"1" help:"Share of the ring, from 1 to 16, or auto for one in proportion to the capacity."`
+	Weight string `group:"Cluster" default:"1" number:"" help:"Share of the ring, from 1 to 16, or auto for one in proportion to the capacity."`
 	Host   string `group:"Cluster" placeholder:"NAME" help:"This machine's name as schedulers know it (default: the advertised address)."`
 
 	UpkeepFlags

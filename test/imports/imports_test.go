@@ -30,7 +30,7 @@ func layers() [][]string {
 		{"node", "router", "client"},
 		{"pagestore", "meta", "policy", "origin", "membership", "wire", "digest"},
 		{"internal/ledger", "internal/wear"},
-		{"ring", "api", "lake", "internal/backlog", "internal/network", "internal/partition", "internal/saved"},
+		{"ring", "api", "lake", "internal/backlog", "internal/doubt", "internal/network", "internal/partition", "internal/saved"},
 	}
 }
 
@@ -39,7 +39,7 @@ func layers() [][]string {
 func narrowed() map[string][]string {
 	return map[string][]string{
 		// A node embeds in a Go program with no network, and with only the origins that the program picks.
-		"node": {"pagestore", "meta", "policy", "policy/shadow", "origin", "digest", "lake", "internal/backlog", "internal/ledger"},
+		"node": {"pagestore", "pagestore/evict", "meta", "policy", "policy/shadow", "origin", "digest", "lake", "internal/backlog", "internal/ledger"},
 		// The parsers know nothing of the store or of fetches.
 		"node/internal/footer": {"digest", "lake"},
 		// The filler is given its source and its store, and knows nothing of the rest of the node.
