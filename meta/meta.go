@@ -4,6 +4,9 @@
 // It is read once, at the start, and written behind the caller's back. Nothing here can fail a start
 // or hold up a read: a record that is lost or damaged costs only that file's pages. A delete is
 // never dropped, and no later change reaches the disk before it.
+//
+// The file has one bucket, "files". A key is the first half of the SHA-256 of the URI, and a value is a
+// protobuf message and then its CRC32C. Notes are records whose URI is "note NAME".
 package meta
 
 import (

@@ -2,7 +2,24 @@
 //
 // A file is the page's data and then a trailer, with a checksum for each chunk and the page's
 // identity. Its name and size say which chunks it holds, so that a restart need not open it.
-// docs/disk-format.md has the layouts.
+//
+// The data lies at its own offsets, with a hole for each missing chunk. Numbers are little-endian:
+//
+//	n                  the data
+//	4 for each 16 KiB  the CRC32C of the 52 bytes below followed by that chunk; 0 if it was never written
+//	16                 the MD5 of the origin URI
+//	16                 the first half of the SHA-256 of the version's length (8 bytes) and tag
+//	8, 1               the index; the kind (0 page, 1 footer)
+//	4, 4               n; the page size
+//	3                  "LC2"
+//
+// A file that lacks chunks has a bitmap of those that it holds in its name, low bit first, in lower-case
+// base32hex with no padding. To add chunks, the store writes them into their holes, writes their checksums
+// and renames the file. It never writes a chunk that is held, which sendfile may be sending, and syncs nothing.
+// Writes go through the kernel's cache: O_DIRECT would halve their CPU, but take four times as long.
+//
+// A file of format 1 is always whole, and is named by its index alone. It has a plain CRC32C for each
+// 64 KiB, "LCP" in place of "LC2", and at the very end the CRC32C of its trailer.
 package pagefile
 
 import (
