@@ -1143,9 +1143,11 @@ type SelfReport struct {
 	Findings    []*Finding             `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
 	FailedReads []*FailedReads         `protobuf:"bytes,2,rep,name=failed_reads,json=failedReads,proto3" json:"failed_reads,omitempty"`
 	// The endpoint of each mount that has one, by name.
-	Endpoints     map[string]string `protobuf:"bytes,3,rep,name=endpoints,proto3" json:"endpoints,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Endpoints map[string]string `protobuf:"bytes,3,rep,name=endpoints,proto3" json:"endpoints,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The policy's rules that cover nothing that this node holds or has lately read.
+	UnmatchedRules []*UnmatchedRule `protobuf:"bytes,15,rep,name=unmatched_rules,json=unmatchedRules,proto3" json:"unmatched_rules,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SelfReport) Reset() {
@@ -1199,6 +1201,83 @@ func (x *SelfReport) GetEndpoints() map[string]string {
 	return nil
 }
 
+func (x *SelfReport) GetUnmatchedRules() []*UnmatchedRule {
+	if x != nil {
+		return x.UnmatchedRules
+	}
+	return nil
+}
+
+type UnmatchedRule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// The file and the line.
+	Source string `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	// The node's scope that is most like it, if it has any, and the edits between the two.
+	Nearest       string `protobuf:"bytes,3,opt,name=nearest,proto3" json:"nearest,omitempty"`
+	Distance      int64  `protobuf:"varint,4,opt,name=distance,proto3" json:"distance,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnmatchedRule) Reset() {
+	*x = UnmatchedRule{}
+	mi := &file_api_overview_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnmatchedRule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnmatchedRule) ProtoMessage() {}
+
+func (x *UnmatchedRule) ProtoReflect() protoreflect.Message {
+	mi := &file_api_overview_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnmatchedRule.ProtoReflect.Descriptor instead.
+func (*UnmatchedRule) Descriptor() ([]byte, []int) {
+	return file_api_overview_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *UnmatchedRule) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *UnmatchedRule) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *UnmatchedRule) GetNearest() string {
+	if x != nil {
+		return x.Nearest
+	}
+	return ""
+}
+
+func (x *UnmatchedRule) GetDistance() int64 {
+	if x != nil {
+		return x.Distance
+	}
+	return 0
+}
+
 // FailedReads are the clients' requests for one mount that its origin failed in the last five minutes.
 type FailedReads struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1213,7 +1292,7 @@ type FailedReads struct {
 
 func (x *FailedReads) Reset() {
 	*x = FailedReads{}
-	mi := &file_api_overview_proto_msgTypes[15]
+	mi := &file_api_overview_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1225,7 +1304,7 @@ func (x *FailedReads) String() string {
 func (*FailedReads) ProtoMessage() {}
 
 func (x *FailedReads) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[15]
+	mi := &file_api_overview_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1238,7 +1317,7 @@ func (x *FailedReads) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedReads.ProtoReflect.Descriptor instead.
 func (*FailedReads) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{15}
+	return file_api_overview_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *FailedReads) GetMount() string {
@@ -1283,7 +1362,7 @@ type OriginTrial struct {
 
 func (x *OriginTrial) Reset() {
 	*x = OriginTrial{}
-	mi := &file_api_overview_proto_msgTypes[16]
+	mi := &file_api_overview_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1295,7 +1374,7 @@ func (x *OriginTrial) String() string {
 func (*OriginTrial) ProtoMessage() {}
 
 func (x *OriginTrial) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[16]
+	mi := &file_api_overview_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1308,7 +1387,7 @@ func (x *OriginTrial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OriginTrial.ProtoReflect.Descriptor instead.
 func (*OriginTrial) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{16}
+	return file_api_overview_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *OriginTrial) GetMount() string {
@@ -1347,7 +1426,7 @@ type GossipTrial struct {
 
 func (x *GossipTrial) Reset() {
 	*x = GossipTrial{}
-	mi := &file_api_overview_proto_msgTypes[17]
+	mi := &file_api_overview_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1359,7 +1438,7 @@ func (x *GossipTrial) String() string {
 func (*GossipTrial) ProtoMessage() {}
 
 func (x *GossipTrial) ProtoReflect() protoreflect.Message {
-	mi := &file_api_overview_proto_msgTypes[17]
+	mi := &file_api_overview_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +1451,7 @@ func (x *GossipTrial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GossipTrial.ProtoReflect.Descriptor instead.
 func (*GossipTrial) Descriptor() ([]byte, []int) {
-	return file_api_overview_proto_rawDescGZIP(), []int{17}
+	return file_api_overview_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GossipTrial) GetAlive() []string {
@@ -1478,15 +1557,21 @@ const file_api_overview_proto_rawDesc = "" +
 	"\x06gossip\x18\x03 \x01(\v2\x19.lakecache.v1.GossipTrialR\x06gossip\x12%\n" +
 	"\x0ewebhdfs_mounts\x18\x04 \x03(\tR\rwebhdfsMounts\x12+\n" +
 	"\x06recent\x18\x05 \x01(\v2\x13.lakecache.v1.TallyR\x06recent\x120\n" +
-	"\x06report\x18\x06 \x01(\v2\x18.lakecache.v1.SelfReportR\x06report\"\x82\x02\n" +
+	"\x06report\x18\x06 \x01(\v2\x18.lakecache.v1.SelfReportR\x06report\"\xc8\x02\n" +
 	"\n" +
 	"SelfReport\x121\n" +
 	"\bfindings\x18\x01 \x03(\v2\x15.lakecache.v1.FindingR\bfindings\x12<\n" +
 	"\ffailed_reads\x18\x02 \x03(\v2\x19.lakecache.v1.FailedReadsR\vfailedReads\x12E\n" +
-	"\tendpoints\x18\x03 \x03(\v2'.lakecache.v1.SelfReport.EndpointsEntryR\tendpoints\x1a<\n" +
+	"\tendpoints\x18\x03 \x03(\v2'.lakecache.v1.SelfReport.EndpointsEntryR\tendpoints\x12D\n" +
+	"\x0funmatched_rules\x18\x0f \x03(\v2\x1b.lakecache.v1.UnmatchedRuleR\x0eunmatchedRules\x1a<\n" +
 	"\x0eEndpointsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"r\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"s\n" +
+	"\rUnmatchedRule\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x16\n" +
+	"\x06source\x18\x02 \x01(\tR\x06source\x12\x18\n" +
+	"\anearest\x18\x03 \x01(\tR\anearest\x12\x1a\n" +
+	"\bdistance\x18\x04 \x01(\x03R\bdistance\"r\n" +
 	"\vFailedReads\x12\x14\n" +
 	"\x05mount\x18\x01 \x01(\tR\x05mount\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x1d\n" +
@@ -1540,7 +1625,7 @@ func file_api_overview_proto_rawDescGZIP() []byte {
 }
 
 var file_api_overview_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_api_overview_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_api_overview_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_api_overview_proto_goTypes = []any{
 	(Health)(0),                   // 0: lakecache.v1.Health
 	(Severity)(0),                 // 1: lakecache.v1.Severity
@@ -1559,13 +1644,14 @@ var file_api_overview_proto_goTypes = []any{
 	(*CheckRequest)(nil),          // 14: lakecache.v1.CheckRequest
 	(*CheckResponse)(nil),         // 15: lakecache.v1.CheckResponse
 	(*SelfReport)(nil),            // 16: lakecache.v1.SelfReport
-	(*FailedReads)(nil),           // 17: lakecache.v1.FailedReads
-	(*OriginTrial)(nil),           // 18: lakecache.v1.OriginTrial
-	(*GossipTrial)(nil),           // 19: lakecache.v1.GossipTrial
-	nil,                           // 20: lakecache.v1.SelfReport.EndpointsEntry
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*StatusResponse)(nil),        // 22: lakecache.v1.StatusResponse
-	(*Tally)(nil),                 // 23: lakecache.v1.Tally
+	(*UnmatchedRule)(nil),         // 17: lakecache.v1.UnmatchedRule
+	(*FailedReads)(nil),           // 18: lakecache.v1.FailedReads
+	(*OriginTrial)(nil),           // 19: lakecache.v1.OriginTrial
+	(*GossipTrial)(nil),           // 20: lakecache.v1.GossipTrial
+	nil,                           // 21: lakecache.v1.SelfReport.EndpointsEntry
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*StatusResponse)(nil),        // 23: lakecache.v1.StatusResponse
+	(*Tally)(nil),                 // 24: lakecache.v1.Tally
 }
 var file_api_overview_proto_depIdxs = []int32{
 	8,  // 0: lakecache.v1.OverviewResponse.nodes:type_name -> lakecache.v1.NodeOverview
@@ -1576,35 +1662,36 @@ var file_api_overview_proto_depIdxs = []int32{
 	8,  // 5: lakecache.v1.OverviewResponse.left:type_name -> lakecache.v1.NodeOverview
 	1,  // 6: lakecache.v1.Verdict.severity:type_name -> lakecache.v1.Severity
 	13, // 7: lakecache.v1.Verdict.findings:type_name -> lakecache.v1.Finding
-	21, // 8: lakecache.v1.Verdict.time:type_name -> google.protobuf.Timestamp
+	22, // 8: lakecache.v1.Verdict.time:type_name -> google.protobuf.Timestamp
 	7,  // 9: lakecache.v1.NodeOverview.member:type_name -> lakecache.v1.Member
 	0,  // 10: lakecache.v1.NodeOverview.health:type_name -> lakecache.v1.Health
-	22, // 11: lakecache.v1.NodeOverview.status:type_name -> lakecache.v1.StatusResponse
-	21, // 12: lakecache.v1.NodeOverview.gone_since:type_name -> google.protobuf.Timestamp
+	23, // 11: lakecache.v1.NodeOverview.status:type_name -> lakecache.v1.StatusResponse
+	22, // 12: lakecache.v1.NodeOverview.gone_since:type_name -> google.protobuf.Timestamp
 	13, // 13: lakecache.v1.DoctorResponse.findings:type_name -> lakecache.v1.Finding
 	6,  // 14: lakecache.v1.DoctorResponse.verdict:type_name -> lakecache.v1.Verdict
 	1,  // 15: lakecache.v1.Finding.severity:type_name -> lakecache.v1.Severity
-	22, // 16: lakecache.v1.CheckResponse.status:type_name -> lakecache.v1.StatusResponse
-	18, // 17: lakecache.v1.CheckResponse.origins:type_name -> lakecache.v1.OriginTrial
-	19, // 18: lakecache.v1.CheckResponse.gossip:type_name -> lakecache.v1.GossipTrial
-	23, // 19: lakecache.v1.CheckResponse.recent:type_name -> lakecache.v1.Tally
+	23, // 16: lakecache.v1.CheckResponse.status:type_name -> lakecache.v1.StatusResponse
+	19, // 17: lakecache.v1.CheckResponse.origins:type_name -> lakecache.v1.OriginTrial
+	20, // 18: lakecache.v1.CheckResponse.gossip:type_name -> lakecache.v1.GossipTrial
+	24, // 19: lakecache.v1.CheckResponse.recent:type_name -> lakecache.v1.Tally
 	16, // 20: lakecache.v1.CheckResponse.report:type_name -> lakecache.v1.SelfReport
 	13, // 21: lakecache.v1.SelfReport.findings:type_name -> lakecache.v1.Finding
-	17, // 22: lakecache.v1.SelfReport.failed_reads:type_name -> lakecache.v1.FailedReads
-	20, // 23: lakecache.v1.SelfReport.endpoints:type_name -> lakecache.v1.SelfReport.EndpointsEntry
-	4,  // 24: lakecache.v1.Overview.Overview:input_type -> lakecache.v1.OverviewRequest
-	11, // 25: lakecache.v1.Overview.Doctor:input_type -> lakecache.v1.DoctorRequest
-	2,  // 26: lakecache.v1.Roster.Dismiss:input_type -> lakecache.v1.DismissRequest
-	14, // 27: lakecache.v1.Checkup.Check:input_type -> lakecache.v1.CheckRequest
-	5,  // 28: lakecache.v1.Overview.Overview:output_type -> lakecache.v1.OverviewResponse
-	12, // 29: lakecache.v1.Overview.Doctor:output_type -> lakecache.v1.DoctorResponse
-	3,  // 30: lakecache.v1.Roster.Dismiss:output_type -> lakecache.v1.DismissResponse
-	15, // 31: lakecache.v1.Checkup.Check:output_type -> lakecache.v1.CheckResponse
-	28, // [28:32] is the sub-list for method output_type
-	24, // [24:28] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	18, // 22: lakecache.v1.SelfReport.failed_reads:type_name -> lakecache.v1.FailedReads
+	21, // 23: lakecache.v1.SelfReport.endpoints:type_name -> lakecache.v1.SelfReport.EndpointsEntry
+	17, // 24: lakecache.v1.SelfReport.unmatched_rules:type_name -> lakecache.v1.UnmatchedRule
+	4,  // 25: lakecache.v1.Overview.Overview:input_type -> lakecache.v1.OverviewRequest
+	11, // 26: lakecache.v1.Overview.Doctor:input_type -> lakecache.v1.DoctorRequest
+	2,  // 27: lakecache.v1.Roster.Dismiss:input_type -> lakecache.v1.DismissRequest
+	14, // 28: lakecache.v1.Checkup.Check:input_type -> lakecache.v1.CheckRequest
+	5,  // 29: lakecache.v1.Overview.Overview:output_type -> lakecache.v1.OverviewResponse
+	12, // 30: lakecache.v1.Overview.Doctor:output_type -> lakecache.v1.DoctorResponse
+	3,  // 31: lakecache.v1.Roster.Dismiss:output_type -> lakecache.v1.DismissResponse
+	15, // 32: lakecache.v1.Checkup.Check:output_type -> lakecache.v1.CheckResponse
+	29, // [29:33] is the sub-list for method output_type
+	25, // [25:29] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_api_overview_proto_init() }
@@ -1621,7 +1708,7 @@ func file_api_overview_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_overview_proto_rawDesc), len(file_api_overview_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

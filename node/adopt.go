@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node/internal/catalog"
@@ -42,7 +41,7 @@ func (n *Node) adopt(ctx context.Context, from string, x Extent) (int64, error) 
 	}
 	n.filler.SettleVersion(&f.version.Object)
 	r := f.begin(ctx, nil, x.Offset, min(x.Length, x.Version.Length-x.Offset))
-	switch verdict := r.admitIf(x.Footer || n.filter.Admit(r.scope, time.Now())); {
+	switch verdict := r.admitIf(x.Footer || r.isWanted()); {
 	case !verdict.keep && verdict.reason == lake.MissDiskUnavailable:
 		return 0, errors.New("the cache is out of service, or bypassed until the node has synced")
 	case !verdict.keep:

@@ -44,7 +44,7 @@ func (n *Node) recordCall(m *mount, r *lake.Request, call *stats.Read) {
 		}
 	}
 	if call.Table == "" {
-		call.Table = m.layout.Scope(call.Path)
+		call.Table = n.scopeOf(m, call.Path, "")
 	}
 	call.Table = call.Table.Table()
 	// A folder above the tables is none itself.

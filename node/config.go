@@ -63,6 +63,9 @@ type Config struct {
 
 	// Policy says what is cached; by default everything, for seven days.
 	Policy *policy.Policy
+	// Allowance gives the part of a cluster quota that this node may use. It must be quick, and not call the
+	// node. Nil allows all of it. See [Node.ApplyAllowances].
+	Allowance func(group string, quotaBytes int64) int64
 
 	// Peers is the rest of the cluster. Nil makes a node that stands alone.
 	Peers Peers

@@ -114,7 +114,14 @@ func (r *read) admit() admission {
 	if r.noPages {
 		return admission{reason: lake.MissFiltered}
 	}
-	return r.admitIf(r.node.filter.Admit(r.scope, time.Now()))
+	return r.admitIf(r.isWanted())
+}
+
+// isWanted asks the policy, by the scope that the file has now: a rule or a table may have become known since
+// its version was checked.
+func (r *read) isWanted() bool {
+	r.scope = r.node.scopeOf(r.mount, r.version.Path, r.scope)
+	return r.node.filter.Admit(r.scope, time.Now())
 }
 
 // admitIf is admit for bytes on which the policy has had its say. It frees any version that they replace.
@@ -172,6 +179,9 @@ func (p pages) Begin() fill.Writer {
 
 // beginFill admits f's version under a scope, as of some time ago, unless it has been admitted before.
 func (f *File) beginFill(scope lake.Scope, age time.Duration) (catalog.Fill, bool) {
+	if f.node.catalog.Find(f.version.Object) == nil {
+		scope = f.node.scopeOf(f.mount, f.version.Path, scope)
+	}
 	record := meta.Record{URI: f.version.URI, Info: f.version.Info, Scope: scope, AdmittedAt: time.Now().Add(-age)}
 	begun, ok := f.node.catalog.Begin(f.version.Object, record, f.node.Policy().TTL(scope))
 	if ok && f.mount.superseded.Load() {

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -48,5 +47,5 @@ func (n *Node) spendRequest(table lake.Scope, kind lake.Call) {
 
 // scope returns the scope of a file whose version isn't known yet.
 func (l *lookup) scope() lake.Scope {
-	return cmp.Or(l.request.Scope, l.mount.layout.Scope(l.request.Path))
+	return l.node.scopeOf(l.mount, l.request.Path, l.request.Scope)
 }

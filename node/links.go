@@ -101,7 +101,7 @@ func (n *Node) isLinkSick(ctx context.Context, m *mount, p lake.Path, id string)
 		}
 	})
 	began := time.Now()
-	if _, err := m.gate.Stat(n.billed(ctx, m.layout.Scope(p)), p.Key(), true); err != nil && !errors.Is(err, lake.ErrNotFound) {
+	if _, err := m.gate.Stat(n.billed(ctx, n.scopeOf(m, p, "")), p.Key(), true); err != nil && !errors.Is(err, lake.ErrNotFound) {
 		return false
 	}
 	sick := await.Within(ctx, answered, nil, max(linkGrace, time.Since(began))) == nil && !await.Closed(answered)

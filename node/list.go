@@ -157,7 +157,7 @@ func (l *lister) ask(ctx context.Context) (origin.Listing, error) {
 }
 
 func (l *lister) send(ctx context.Context) (listing origin.Listing, err error) {
-	ctx = l.node.billed(ctx, l.mount.layout.Scope(lake.Path(l.mount.Name+"/"+l.folder)))
+	ctx = l.node.billed(ctx, l.node.scopeOf(l.mount, lake.Path(l.mount.Name+"/"+l.folder), ""))
 	ctx, end := l.mount.gate.Sent.Begin(origin.WithCounter(ctx, l.sent.Add), lake.CallList)
 	defer end()
 	if l.key.Query != (origin.Query{}) {
@@ -172,8 +172,10 @@ func (l *lister) check(listing origin.Listing, began versions.Mark) {
 	m, q := l.mount, l.key.Query
 	shown, folders := make(map[string]bool, len(listing.Entries)), map[string]bool{l.folder: true}
 	for i := range listing.Entries {
-		if e := &listing.Entries[i]; !e.Mode.IsDir() {
-			l.node.versions.Listed(m.Path(e.Key), m.era, &e.Info, began, !m.PublicOnly)
+		e := &listing.Entries[i]
+		p := m.Path(e.Key)
+		if l.node.sawPath(p, e.Mode.IsDir()); !e.Mode.IsDir() {
+			l.node.versions.Listed(p, m.era, &e.Info, began, !m.PublicOnly)
 			folder, _ := path.Split(e.Key)
 			shown[e.Key], folders[folder] = true, true
 		}

@@ -31,6 +31,7 @@ import (
 	"github.com/lakecache/lakecache/node/internal/fill"
 	"github.com/lakecache/lakecache/node/internal/listings"
 	"github.com/lakecache/lakecache/node/internal/stats"
+	"github.com/lakecache/lakecache/node/internal/tables"
 	"github.com/lakecache/lakecache/node/internal/versions"
 	"github.com/lakecache/lakecache/pagestore"
 	"github.com/lakecache/lakecache/policy"
@@ -45,6 +46,7 @@ type Node struct {
 	versions *versions.Table
 	listings *listings.Cache
 	filter   *policy.Filter
+	tables   *tables.Set
 	catalog  *catalog.Catalog
 	store    *pagestore.Store
 	db       *meta.DB
@@ -56,11 +58,12 @@ type Node struct {
 	losses   *stats.Losses
 	ledger   *ledger.Ledger
 
-	probes     atomic.Int64 // sent to other nodes
-	purges     atomic.Int64
-	bypass     atomic.Bool
-	sliceSinks *sync.Pool
-	sweepMu    sync.Mutex // one sweep at a time, so that the newest policy has the last word
+	probes      atomic.Int64 // sent to other nodes
+	purges      atomic.Int64
+	bypass      atomic.Bool
+	rescopesDue atomic.Int32 // how many more sweeps must look at the files' scopes
+	sliceSinks  *sync.Pool
+	sweepMu     sync.Mutex // one sweep at a time, so that the newest policy has the last word
 
 	// Stats and fetches outlive their callers, but not the node.
 	life    context.Context
@@ -94,6 +97,7 @@ func New(cfg Config) (*Node, error) {
 	if err := n.openDisk(); err != nil {
 		return nil, err
 	}
+	n.recallTables()
 	n.recallTrust()
 	n.ledger = ledger.Open(n.db, cfg.CapacityBytes, time.Now(), n.log)
 	n.filler = fill.New(fill.Config{PageBytes: cfg.PageBytes, ChunkBytes: n.ChunkBytes(), MemoryBytes: cfg.InFlightBytes, Disks: len(cfg.Dirs), Go: n.background})
@@ -125,6 +129,10 @@ func (n *Node) openDisk() (err error) {
 		DiskTimeout:         n.cfg.DiskTimeout,
 		AccountOf:           n.catalog.AccountOf,
 		Quota:               func(a pagestore.Account) (int64, bool) { return n.Policy().Quota(lake.Scope(a)) },
+		Terms:               n.termsOf,
+		Allowance:           n.cfg.Allowance,
+		PinShare:            func() float64 { return n.Policy().PinShare() },
+		Parent:              parentOf,
 		Learner:             n.filter,
 		Removed:             n.pageRemoved,
 		Log:                 n.log,

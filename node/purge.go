@@ -10,6 +10,7 @@ import (
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node/internal/catalog"
 	"github.com/lakecache/lakecache/pagestore"
+	"github.com/lakecache/lakecache/policy"
 )
 
 // PurgeURI drops the pages and footers of every file that is both within an origin URI and within a
@@ -68,9 +69,11 @@ func (x purgeIndex) first(uri string, scope lake.Scope) int {
 	first := math.MaxInt
 	for folder := range outward(uri) {
 		if scopes := x[folder]; scopes != nil {
-			for outer := range outward(scope) {
-				if i, ok := scopes[outer]; ok {
-					first = min(first, i)
+			for _, spelling := range policy.Spellings(scope) {
+				for outer := range outward(spelling) {
+					if i, ok := scopes[outer]; ok {
+						first = min(first, i)
+					}
 				}
 			}
 		}

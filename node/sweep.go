@@ -23,6 +23,7 @@ func (n *Node) Policy() *policy.Policy { return n.filter.Policy() }
 func (n *Node) SetPolicy(p *policy.Policy) {
 	n.filter.SetPolicy(p)
 	n.settle()
+	n.rescopesDue.Store(rescopeSweeps)
 	n.sweep()
 	n.store.ApplyQuotas()
 }
@@ -56,7 +57,10 @@ func (n *Node) sweep() {
 	defer n.sweepMu.Unlock()
 	now, rules := time.Now(), n.Policy()
 	byScope := map[lake.Scope][]*catalog.Entry{}
-	for _, e := range n.catalog.Entries() {
+	all := n.catalog.Entries()
+	n.tables.Expire()
+	n.rescope(all)
+	for _, e := range all {
 		byScope[e.Scope()] = append(byScope[e.Scope()], e)
 	}
 	for scope, entries := range byScope {

@@ -51,7 +51,8 @@ func (m *mount) terms(p lake.Path, uri string) versions.Terms {
 
 // file derives what reads need from the origin's word on p.
 func (n *Node) file(m *mount, p lake.Path, info lake.Info) *versions.File {
-	f := &versions.File{Path: p, Era: m.era, URI: m.uri(p), Info: info, Scope: m.layout.Scope(p)}
+	n.sawPath(p, info.Mode.IsDir())
+	f := &versions.File{Path: p, Era: m.era, URI: m.uri(p), Info: info, Scope: n.scopeOf(m, p, "")}
 	f.Terms = m.terms(p, f.URI)
 	// A folder's name promises nothing, a link can be pointed elsewhere, and a new file may still grow.
 	if info.Mode.IsDir() || info.Target != "" || time.Now().Before(info.SettlesAt) {

@@ -1,7 +1,9 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -14,7 +16,8 @@ import (
 // An Explanation says what a policy does with one scope, and why.
 type Explanation struct {
 	Scope lake.Scope
-	// Fields has admit, a quota for each level that has one, newest_partitions, max_partition_age and ttl.
+	// Fields has admit, a quota for each level that has one, newest_partitions, max_partition_age and ttl,
+	// and then pin and each cluster_quota if a rule gives them.
 	Fields []Field
 	// Partition says how the scope's partition is understood. It is empty if there is none.
 	Partition string
@@ -38,19 +41,34 @@ func (p *Policy) Explain(scope lake.Scope) Explanation {
 	v := p.resolve(scope)
 	admit, from := v.admission()
 	add(fieldAdmit, admit, from, "")
-	for end := range len(scope) + 1 {
-		if end == len(scope) || scope[end] == '/' {
-			if level := p.resolve(scope[:end]); level.get(fieldQuota).limits() {
-				add(fieldQuota, level.get(fieldQuota), level.from[fieldQuota], " on "+string(scope[:end]))
+	var levels []lake.Scope // from the outside in
+	for level := scope; level != ""; level = Parent(level) {
+		levels = slices.Insert(levels, 0, level)
+	}
+	addQuotas := func(f field) {
+		var last *rule // a nested schema and its parent may be one folder
+		for _, level := range levels {
+			if v := p.resolve(level); v.get(f).limits() && v.from[f] != last {
+				last = v.from[f]
+				on := string(level)
+				if f == fieldClusterQuota {
+					on = cmp.Or(last.group, on)
+				}
+				add(f, v.get(f), last, " on "+on)
 			}
 		}
 	}
+	addQuotas(fieldQuota)
 	if len(e.Fields) == 1 {
 		add(fieldQuota, v.get(fieldQuota), v.from[fieldQuota], "")
 	}
 	for _, f := range []field{fieldNewest, fieldMaxAge, fieldTTL} {
 		add(f, v.get(f), v.from[f], "")
 	}
+	if v.get(fieldPin).given() {
+		add(fieldPin, v.get(fieldPin), v.from[fieldPin], "")
+	}
+	addQuotas(fieldClusterQuota)
 	return e
 }
 
@@ -99,9 +117,11 @@ func (f field) format(s setting) string {
 	switch {
 	case f == fieldAdmit:
 		return [...]string{admitAlways: "true", admitNever: "false", admitAuto: "auto"}[s.value]
+	case f == fieldPin:
+		return strconv.FormatBool(s.value == 1)
 	case s.value == unlimited || !s.given() && f != fieldTTL:
 		return "none"
-	case f == fieldQuota:
+	case f.isQuota():
 		return lake.Size(s.value).String()
 	case f == fieldNewest:
 		return strconv.FormatInt(s.value, 10)

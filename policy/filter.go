@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -15,10 +16,15 @@ type Access = shadow.Access
 // A Filter makes one node's admission decisions. It is safe for concurrent use, and its memory is
 // bounded however many tables it meets.
 type Filter struct {
-	policy atomic.Pointer[Policy]
+	policy atomic.Pointer[policyInForce]
 	newest newest
 	shadow *shadow.Cache
 	stale  chan struct{}
+}
+
+type policyInForce struct {
+	*Policy
+	matched []atomic.Bool // by target: whether it has covered a scope that the filter was asked about
 }
 
 // NewFilter returns a filter for a node with the given capacity and page size.
@@ -28,17 +34,39 @@ func NewFilter(p *Policy, capacityBytes, pageBytes int64) *Filter {
 		shadow: shadow.New(capacityBytes, pageBytes),
 		stale:  make(chan struct{}, 1),
 	}
-	f.policy.Store(p)
+	f.policy.Store(&policyInForce{p, make([]atomic.Bool, len(p.targets))})
 	return f
 }
 
 // Policy returns the policy in force.
-func (f *Filter) Policy() *Policy { return f.policy.Load() }
+func (f *Filter) Policy() *Policy { return f.policy.Load().Policy }
 
 // SetPolicy puts p in force, and signals [Filter.Stale].
 func (f *Filter) SetPolicy(p *Policy) {
-	f.policy.Store(p)
+	last, matched := f.policy.Load(), map[string]bool{}
+	for i, t := range last.targets {
+		matched[t.text] = last.matched[i].Load()
+	}
+	next := &policyInForce{p, make([]atomic.Bool, len(p.targets))}
+	for i, t := range p.targets {
+		next.matched[i].Store(matched[t.text])
+	}
+	f.policy.Store(next)
 	f.signalStale()
+}
+
+// Unmatched is [Policy.Unmatched] without the rules that have covered a scope that the filter was asked about.
+// It calls known only if there are any.
+func (f *Filter) Unmatched(known func() []lake.Scope) []UnmatchedRule {
+	p := f.policy.Load()
+	matched := make([]bool, len(p.matched))
+	for i := range matched {
+		matched[i] = p.matched[i].Load()
+	}
+	if !slices.Contains(matched, false) {
+		return nil
+	}
+	return p.unmatched(matched, known(), false)
 }
 
 // Stale is signalled when [Filter.Keep] has reason to change its mind: the policy changed, or a partition
@@ -80,7 +108,15 @@ func (f *Filter) Load(data []byte) error { return f.shadow.Load(data) }
 
 // decide applies the explicit rules, and returns a value of fieldAdmit.
 func (f *Filter) decide(scope lake.Scope, now time.Time) int64 {
-	v := f.Policy().resolve(scope)
+	rules := f.policy.Load()
+	rules.visit(scope, func(m match) {
+		for _, i := range m.targets {
+			if !rules.matched[i].Load() {
+				rules.matched[i].Store(true)
+			}
+		}
+	})
+	v := rules.resolve(scope)
 	admit, _ := v.admission()
 	count, age := v.get(fieldNewest), v.get(fieldMaxAge)
 	if admit.value == admitNever || !count.limits() && !age.limits() {

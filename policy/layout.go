@@ -53,20 +53,16 @@ func NewLayout(pattern string) (*Layout, error) {
 	return &Layout{pattern: re}, nil
 }
 
-// Scope returns the scope of the file at p. A key that doesn't fit the pattern is read in the usual
-// way. Scope allocates, so keep its result for as long as the file is known.
-func (l *Layout) Scope(p lake.Path) lake.Scope {
-	at, ok := l.matchPattern(p)
-	if !ok {
-		at = matchUsual(p)
-	}
-	return at.scope()
-}
+// Scope returns the scope of the file at p by the positions of its folders; [Policy.Scope] also finds
+// tables at other depths. A key that doesn't fit the pattern is read in the usual way. Scope allocates, so
+// keep its result for as long as the file is known.
+func (l *Layout) Scope(p lake.Path) lake.Scope { return l.read(p).positional.scope() }
 
 // A place is the levels of a scope as a path spells them.
 type place struct {
 	database, schema, table string
 	partition               []string
+	keepsUUID               bool // a rule names the table with its suffix
 }
 
 func (l *Layout) matchPattern(p lake.Path) (place, bool) {
@@ -104,7 +100,7 @@ func matchUsual(p lake.Path) place {
 		names++
 	}
 	// Hive marks a schema's folder, so what comes before it is only the warehouse's location.
-	schema := max(0, slices.IndexFunc(folders[:names], func(f string) bool { return schemaName(f) != strings.ToLower(f) }))
+	schema := max(0, slices.IndexFunc(folders[:names], isHiveSchema))
 	at, rest := place{database: p.Mount()}, schema
 	if rest < names {
 		at.schema = folders[rest]
@@ -159,6 +155,12 @@ func isTableInternal(folder string) bool {
 
 func (at place) scope() lake.Scope {
 	levels := []string{strings.ToLower(at.database), schemaName(at.schema), tableName(at.table)}
+	if at.keepsUUID {
+		levels[2] = strings.ToLower(at.table)
+	}
+	if strings.Contains(at.schema, nestedBy) {
+		levels[1] = strings.ToLower(at.schema) // which shows what the folders are by position
+	}
 	for len(at.partition) == 0 && levels[len(levels)-1] == "" && len(levels) > 1 {
 		levels = levels[:len(levels)-1]
 	}

@@ -33,23 +33,23 @@ func Parse(name string, data []byte) (*Policy, error) {
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s: the file is over the limit of 4 MiB", name)
 	}
-	p, err := parse(data)
+	p, err := parse(name, data)
 	if err != nil {
 		return nil, fmt.Errorf("%s:%w", name, err)
 	}
 	return p, nil
 }
 
-func parse(data []byte) (*Policy, error) {
+func parse(name string, data []byte) (*Policy, error) {
 	root, err := loadDocument(data)
 	if err != nil {
 		return nil, err
 	}
 	b := builder{policy: Default(), warmAt: map[string]int{}}
-	if root == nil {
+	if b.policy.name = name; root == nil {
 		return b.policy, nil
 	}
-	top, err := readMapping(root, "default", "ttl", "rules", "databases")
+	top, err := readMapping(root, "default", "ttl", "pin_share", "rules", "databases")
 	if err != nil {
 		return nil, err
 	}
@@ -114,55 +114,6 @@ func syntaxHint(data []byte, syntax *yaml.LoadError) string {
 		return fmt.Sprintf(" (%s from line %d)", syntax.ContextMsg, from)
 	}
 	return ""
-}
-
-func (b *builder) readPolicy(top map[string]*yaml.Node) (err error) {
-	defaults := &b.policy.defaults.settings
-	if n := top["default"]; n != nil {
-		if defaults[fieldAdmit], err = readSetting(n, "default", parseAdmission); err != nil {
-			return err
-		}
-	}
-	if n := top["ttl"]; n != nil {
-		if defaults[fieldTTL], err = readSetting(n, "ttl", fieldTTL.parse); err != nil {
-			return err
-		}
-	}
-	return b.eachItem(top["rules"], "rules", b.readRule)
-}
-
-func (b *builder) readRule(n *yaml.Node) error {
-	keys := []string{"scope"}
-	for f := range fieldCount {
-		keys = append(keys, f.String())
-	}
-	keys = append(keys, keyKeepWarm, keyLocation, keyWarmRate)
-	values, err := readMapping(n, keys...)
-	if err != nil {
-		return err
-	}
-	scope, err := readText(n, values, "scope")
-	if err != nil {
-		return err
-	}
-	r := &rule{line: n.Line}
-	if r.scope, err = parsePattern(scope); err != nil {
-		return errorAt(values["scope"].Line, "%v", err)
-	}
-	if len(values) == 1 {
-		return errorAt(n.Line, `the rule for %q sets nothing: add "admit: true" or another of %s`, scope, strings.Join(keys[2:], ", "))
-	}
-	for f := range fieldCount {
-		if value := values[f.String()]; value != nil {
-			if r.settings[f], err = readSetting(value, f.String(), f.parse); err != nil {
-				return err
-			}
-		}
-	}
-	if err := b.readKeepWarm(r, n, values); err != nil {
-		return err
-	}
-	return b.add(r)
 }
 
 // readMapping returns n's values by their known keys. A key's letter case, dashes and underscores

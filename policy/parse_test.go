@@ -114,6 +114,11 @@ func TestErrorsNameTheLine(t *testing.T) {
 		{rule + "    quota: 2GiB\n  - {scope: lake/*, quota: 1GiB}\n", `3: the quota of 2.0 GiB for "lake/s/t" contradicts the quota of 1.0 GiB for "lake/s" at line 4`},
 		{"rules:\n- {scope: a/b/c/dt=1, newest_partitions: 2}\n", `2: newest_partitions counts a table's partitions`},
 
+		{rule + "    pin: true\n    admit: false\n", `3: pin for "lake/s/t" contradicts line 4`},
+		{rule + "    cluster_quota: 0\n", `3: cluster_quota: zero would keep nothing`},
+		{rule + "    cluster_quota: 1GB\n  - {scope: [lake/s/t, b], cluster_quota: 1GB}\n", `4: "lake/s/t" shares the cluster quota at line 3`},
+		{"pin_share: 0.5\n", `1: pin_share: "0.5" is not a whole percentage`},
+		{"rules:\n- {scope: [], pin: true}\n", `2: "scope" takes one value`},
 		{rule + "    keep_warm: true\n", `3: keep_warm needs the table's folder`},
 		{rule + "    location: lake/s/t\n", `3: "location" does nothing without`},
 		{rule + "    keep_warm: true\n    location: lake/s/t\n    warm_rate: 0\n", `5: warm_rate: it takes the bytes`},

@@ -29,7 +29,60 @@ func parsePattern(text string) (pattern, error) {
 	if len(p) > 1 {
 		p[1] = schemaName(p[1])
 	}
+	if n, nested := nestingOf(lake.Scope(p.String())); nested {
+		p = strings.Split(string(n.spell(styleFolders)), "/")
+	}
 	return p, nil
+}
+
+// alternatives returns what else the writer of p may have meant. They are added to p, and don't replace it,
+// since a mount's or a folder's name may have dots, and a date's folders may follow a key=value.
+func (p pattern) alternatives() (others []pattern) {
+	names := p.withoutPartition()
+	if dotted := strings.Split(names[len(names)-1], "."); len(names) < tableLevels && len(dotted) > 1 && !slices.Contains(dotted, "") {
+		// As in SQL: lake.hr.pay. Dots to spare belong to the first name.
+		first := max(len(dotted)-(tableLevels-len(names)), 1)
+		if first > 1 || len(dotted) == tableLevels || !isWild(dotted[0]) {
+			others = append(others, slices.Concat(names[:len(names)-1], pattern{strings.Join(dotted[:first], ".")}, dotted[first:], p[len(names):]))
+		}
+	}
+	// A value with a slash in it, as in dt=2024/01/05, which its folder has escaped.
+	joined := slices.Clone(names)
+	for _, level := range p[len(names):] {
+		if last := &joined[len(joined)-1]; strings.Contains(*last, "=") && !strings.Contains(level, "=") && level != "*" {
+			*last += "%2F" + level
+		} else {
+			joined = append(joined, level)
+		}
+	}
+	if len(joined) < len(p) {
+		others = append(others, joined)
+	}
+	return others
+}
+
+// withoutPartition returns the levels before the first that can only be a partition's.
+func (p pattern) withoutPartition() pattern {
+	for i := 1; i < len(p); i++ {
+		if (i >= tableLevels || i == len(p)-1) && strings.Contains(p[i], "=") || i >= tableLevels && dateFolders(p[i:]) > 0 {
+			return p[:i]
+		}
+	}
+	return p
+}
+
+// reach returns the index of the deepest level that is more than a *.
+func (p pattern) reach() int {
+	i := len(p) - 1
+	for i > 0 && p.specificity(i) == 0 {
+		i--
+	}
+	return max(i, 0)
+}
+
+// names reports whether p has that level and the one above it, with no wildcard.
+func (p pattern) names(level int) bool {
+	return level < len(p) && !isWild(p[level]) && !isWild(p[level-1])
 }
 
 func (p pattern) String() string { return strings.Join(p, "/") }
@@ -110,6 +163,7 @@ type branch struct {
 // grow returns the subtree for p, and makes it if need be.
 func (t *tree) grow(p pattern) *tree {
 	for _, level := range p {
+		level = canonicalLevel(level)
 		next := t.named[level]
 		if i := slices.IndexFunc(t.wild, func(b branch) bool { return b.glob == level }); i >= 0 {
 			next = t.wild[i].tree
@@ -135,15 +189,23 @@ func (t *tree) visit(scope string, found func(r *rule, exact bool)) {
 	if t.rule != nil {
 		found(t.rule, scope == "")
 	}
-	if scope == "" {
+	if scope == "" || t.named == nil && t.wild == nil {
 		return
 	}
 	level, rest, _ := strings.Cut(scope, "/")
+	level = canonicalLevel(level)
+	plain := level // without what a catalog adds to a folder's name
+	if !strings.Contains(level, "=") {
+		plain = tableName(schemaName(level))
+	}
 	if next := t.named[level]; next != nil {
 		next.visit(rest, found)
 	}
+	if next := t.named[plain]; next != nil && plain != level {
+		next.visit(rest, found)
+	}
 	for _, b := range t.wild {
-		if matchLevel(b.glob, level) {
+		if matchLevel(b.glob, level) || plain != level && matchLevel(b.glob, plain) {
 			b.visit(rest, found)
 		}
 	}

@@ -43,9 +43,10 @@ func readUberItem(n *yaml.Node, optional string) (values map[string]*yaml.Node, 
 	return values, name, err
 }
 
-func (b *builder) addUberRule(line int, scope string, days *yaml.Node) (err error) {
-	r := &rule{line: line}
-	if r.scope, err = parsePattern("*/" + scope); err != nil {
+func (b *builder) addUberRule(line int, scope string, days *yaml.Node) error {
+	r := rule{line: line}
+	main, err := parsePattern("*/" + scope)
+	if err != nil {
 		return errorAt(line, "%v", err)
 	}
 	r.settings[fieldAdmit] = setting{admitAlways, line}
@@ -54,7 +55,7 @@ func (b *builder) addUberRule(line int, scope string, days *yaml.Node) (err erro
 			return err
 		}
 	}
-	return b.add(r)
+	return b.add(r, target{main.String(), line, main})
 }
 
 func parseDays(text string) (int64, error) {

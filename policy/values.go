@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakecache/lakecache/internal/doubt"
 	"github.com/lakecache/lakecache/lake"
 )
 
@@ -18,13 +19,19 @@ func (f field) parse(text string) (int64, error) {
 	if f == fieldAdmit {
 		return parseAdmission(text)
 	}
+	if f == fieldPin {
+		return parseSwitch(text)
+	}
 	switch strings.ToLower(text) {
 	case "none", "never", "unlimited", "all":
 		return unlimited, nil
 	}
 	switch f {
-	case fieldQuota:
+	case fieldQuota, fieldClusterQuota:
 		size, err := lake.ParseSize(text)
+		if err == nil && size == 0 && f == fieldClusterQuota {
+			err = errors.New(`zero would keep nothing: write "none" for no limit, or "admit: false"`)
+		}
 		return int64(size), err
 	case fieldNewest:
 		n, err := strconv.ParseInt(text, 10, 64)
@@ -38,6 +45,30 @@ func (f field) parse(text string) (int64, error) {
 		err = errors.New(`zero would keep nothing: write "never" for no limit, or "admit: false"`)
 	}
 	return int64(d), err
+}
+
+// doubt says why text may not mean what [field.parse] takes it for, or returns "".
+func (f field) doubt(text string) string {
+	switch f {
+	case fieldQuota, fieldClusterQuota:
+		return doubt.Size(text)
+	case fieldNewest:
+		return doubt.Number(text)
+	case fieldMaxAge:
+		if d, err := parseDuration(text); err == nil && d < time.Hour && strings.HasSuffix(text, "m") {
+			return fmt.Sprintf("%.40s is minutes, not months: write min for minutes, or count the months in days", text)
+		}
+	}
+	return doubt.Duration(text)
+}
+
+func parsePinShare(text string) (int64, error) {
+	number, ok := strings.CutSuffix(text, "%")
+	percent, err := strconv.ParseInt(strings.TrimSpace(number), 10, 64)
+	if !ok || err != nil || percent < 0 || percent > maxPinPercent {
+		return 0, fmt.Errorf("%.80q is not a whole percentage from 0%% to %d%%, with its sign", text, maxPinPercent)
+	}
+	return percent, nil
 }
 
 func parseAdmission(text string) (int64, error) {

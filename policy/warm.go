@@ -7,6 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/lakecache/lakecache/internal/doubt"
 	"github.com/lakecache/lakecache/lake"
 )
 
@@ -48,7 +49,7 @@ func (p *Policy) KeepWarm() []KeepWarm {
 }
 
 // readKeepWarm reads those of a rule's keys that keep its table warm.
-func (b *builder) readKeepWarm(r *rule, n *yaml.Node, values map[string]*yaml.Node) error {
+func (b *builder) readKeepWarm(r *rule, targets []target, n *yaml.Node, values map[string]*yaml.Node) error {
 	if values[keyKeepWarm] == nil {
 		for _, key := range []string{keyLocation, keyWarmRate} {
 			if value := values[key]; value != nil {
@@ -64,18 +65,20 @@ func (b *builder) readKeepWarm(r *rule, n *yaml.Node, values map[string]*yaml.No
 	if values[keyLocation] == nil {
 		return errorAt(on.line, `keep_warm needs the table's folder, as in "location: lake/sales.db/orders"`)
 	}
-	if r.scope.wild() {
-		return errorAt(on.line, "keep_warm is for one table, but %q has a wildcard", r.scope)
+	scope := targets[0].main
+	if len(targets) > 1 || scope.wild() {
+		return errorAt(on.line, "keep_warm is for one table, but the rule has a wildcard or several scopes")
 	}
 	location, err := readText(n, values, keyLocation)
 	if err != nil {
 		return err
 	}
-	t := KeepWarm{Location: strings.TrimRight(location, "/"), Scope: lake.Scope(r.scope.String()), Line: r.line}
+	t := KeepWarm{Location: strings.TrimRight(location, "/"), Scope: lake.Scope(scope.String()), Line: r.line}
 	if first, seen := b.warmAt[t.Location]; seen {
 		return errorAt(on.line, "%.200q is kept warm already, by the rule at line %d", t.Location, first)
 	}
 	if value := values[keyWarmRate]; value != nil {
+		b.warn(value, keyWarmRate, doubt.Size(value.Value))
 		rate, err := readSetting(value, keyWarmRate, parseRate)
 		if err != nil {
 			return err

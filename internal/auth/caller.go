@@ -90,7 +90,9 @@ func (c *Caller) MaySeeScope(s lake.Scope) bool {
 		if len(levels) > 1 {
 			levels[1] = strings.TrimSuffix(levels[1], ".db")
 		}
-		return s.Within(lake.Scope(strings.Join(levels, "/")))
+		folder := lake.Scope(strings.Join(levels, "/"))
+		// A table that lies deeper has the folders above it as its schema, joined by colons.
+		return s.Within(folder) || lake.Scope(strings.ReplaceAll(string(s.Table()), ":", "/")).Within(folder)
 	})
 }
 

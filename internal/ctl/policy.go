@@ -3,6 +3,7 @@ package ctl
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lakecache/lakecache/api"
@@ -23,7 +24,7 @@ type policyCheckCommand struct {
 
 	Scope       []string `env:"-" sep:"none" placeholder:"SCOPE" help:"Explain this database/schema/table/partition; repeatable."`
 	Mount       []string `xor:"mounts" sep:"\n" placeholder:"NAME=URI" help:"A mount as the nodes have it, for a URI or a scope_pattern; repeatable."`
-	FromCluster bool     `xor:"mounts" env:"-" help:"Take the mounts from the router."`
+	FromCluster bool     `xor:"mounts" env:"-" help:"Take the mounts from the router, and hold the rules against the tables that the cluster has read."`
 }
 
 func (policyCheckCommand) Help() string {
@@ -58,9 +59,17 @@ func (c *policyCheckCommand) Run(ctx context.Context, g *Globals) error {
 	if err != nil {
 		return err
 	}
-	cases, err := c.cases(ctx, g)
+	mounts, read, err := c.surroundings(ctx, g)
 	if err != nil {
 		return err
+	}
+	cases, err := c.cases(rules, mounts)
+	if err != nil {
+		return err
+	}
+	warnings := append([]string{}, rules.Warnings()...)
+	for _, rule := range unmatched(rules, mounts, read, cases) {
+		warnings = append(warnings, rule.String())
 	}
 	for i := range cases {
 		explanation := rules.Explain(cases[i].Scope)
@@ -69,8 +78,11 @@ func (c *policyCheckCommand) Run(ctx context.Context, g *Globals) error {
 			cases[i].Fields = append(cases[i].Fields, policyField(f))
 		}
 	}
-	return g.show(map[string]any{"file": c.File, "cases": cases}, nil, func(p page) {
+	return g.show(map[string]any{"file": c.File, "cases": cases, "warnings": warnings}, nil, func(p page) {
 		p.linef("%s is valid.", c.File)
+		for _, warning := range warnings {
+			p.linef("warning: %s", warning)
+		}
 		for _, one := range cases {
 			p.row()
 			if one.Path != "" {
@@ -81,19 +93,52 @@ func (c *policyCheckCommand) Run(ctx context.Context, g *Globals) error {
 	})
 }
 
-// cases returns the paths with their scopes, and then the scopes that were given.
-func (c *policyCheckCommand) cases(ctx context.Context, g *Globals) ([]policyCase, error) {
-	mounts, err := c.mounts(ctx, g)
-	if err != nil {
-		return nil, err
+// nearMiss is the most edits between a rule and a scope that it was probably meant for.
+const nearMiss = 3
+
+// unmatched returns the rules that match nothing, as far as that can be told. A few paths are no whole lake,
+// so against them alone a rule is suspect only if it nearly matches, or names no mount, or if none matches.
+func unmatched(rules *policy.Policy, mounts *lake.Mounts, read []lake.Scope, cases []policyCase) []policy.UnmatchedRule {
+	known, noneMatches := slices.Clone(read), len(cases) > 0
+	for _, one := range cases {
+		known, noneMatches = append(known, one.Scope), noneMatches && !rules.Covers(one.Scope)
 	}
-	cases := []policyCase{}
-	for _, path := range c.Paths {
-		scope, err := scopeOf(path, mounts)
-		if err != nil {
+	if len(read) > 0 {
+		return rules.Unmatched(known, true)
+	}
+	return slices.DeleteFunc(rules.Unmatched(known, false), func(r policy.UnmatchedRule) bool {
+		return !noneMatches && (r.Nearest == "" || r.Distance > nearMiss) && (mounts == nil || mayBeIn(mounts, r.Scope))
+	})
+}
+
+// mayBeIn reports whether a rule's scope starts with a wildcard, or with a database that the mounts may give.
+func mayBeIn(mounts *lake.Mounts, scope string) bool {
+	scope = strings.ToLower(strings.TrimLeft(scope, "/"))
+	for m := range mounts.All() {
+		rest, ok := strings.CutPrefix(scope, strings.ToLower(m.Name))
+		if ok && (rest == "" || rest[0] == '/' || rest[0] == '.') || m.IsWildcard() || strings.Contains(m.ScopePattern, "{database}") {
+			return true
+		}
+	}
+	database, _, _ := strings.Cut(scope, "/")
+	return strings.Contains(database, "*")
+}
+
+// cases returns the paths with their scopes, and then the scopes that were given.
+func (c *policyCheckCommand) cases(rules *policy.Policy, mounts *lake.Mounts) ([]policyCase, error) {
+	paths, layouts, tables := make([]lake.Path, len(c.Paths)), make([]*policy.Layout, len(c.Paths)), map[lake.Path]bool{}
+	for i, name := range c.Paths {
+		var err error
+		if paths[i], layouts[i], err = locate(name, mounts); err != nil {
 			return nil, cli.Usagef("%v", err)
 		}
-		cases = append(cases, policyCase{Path: path, Scope: scope})
+		if folder, ok := policy.TableFolder(paths[i]); ok {
+			tables[folder] = true
+		}
+	}
+	cases := []policyCase{}
+	for i, name := range c.Paths {
+		cases = append(cases, policyCase{Path: name, Scope: rules.Scope(layouts[i], paths[i], func(folder lake.Path) bool { return tables[folder] })})
 	}
 	for _, text := range c.Scope {
 		scope, err := lake.ParseScope(text)
@@ -105,21 +150,33 @@ func (c *policyCheckCommand) cases(ctx context.Context, g *Globals) ([]policyCas
 	return cases, nil
 }
 
-// mounts returns nil if none are given.
-func (c *policyCheckCommand) mounts(ctx context.Context, g *Globals) (*lake.Mounts, error) {
-	if c.FromCluster {
-		conn, err := g.router(ctx)
-		if err != nil {
-			return nil, err
-		}
-		defer conn.Close()
-		cluster, err := api.NewRouterClient(conn).Cluster(ctx, &api.ClusterRequest{})
-		if err != nil {
-			return nil, err
-		}
-		mounts, err := parseMounts(cluster.GetMounts())
-		return &mounts, err
+// surroundings returns the mounts, or nil if none are given, and the tables that the cluster has read.
+func (c *policyCheckCommand) surroundings(ctx context.Context, g *Globals) (_ *lake.Mounts, read []lake.Scope, err error) {
+	if !c.FromCluster {
+		mounts, err := c.givenMounts()
+		return mounts, nil, err
 	}
+	conn, err := g.router(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer conn.Close()
+	cluster, err := api.NewRouterClient(conn).Cluster(ctx, &api.ClusterRequest{})
+	if err != nil {
+		return nil, nil, err
+	}
+	report, err := api.NewShadowClient(conn).Report(ctx, &api.ShadowRequest{})
+	if err != nil {
+		g.notef("the rules are not held against the cluster's tables: %v", g.withRemedy(err))
+	}
+	for _, table := range report.GetTables() {
+		read = append(read, lake.Scope(table.GetScope()))
+	}
+	mounts, err := parseMounts(cluster.GetMounts())
+	return &mounts, read, err
+}
+
+func (c *policyCheckCommand) givenMounts() (*lake.Mounts, error) {
 	if len(c.Mount) == 0 {
 		return nil, nil
 	}
@@ -134,16 +191,17 @@ func (c *policyCheckCommand) mounts(ctx context.Context, g *Globals) (*lake.Moun
 	return &mounts, err
 }
 
-func scopeOf(name string, mounts *lake.Mounts) (lake.Scope, error) {
+// locate returns the path of a file, and its mount's layout.
+func locate(name string, mounts *lake.Mounts) (lake.Path, *policy.Layout, error) {
 	resolve := lake.ParsePath
 	if mounts != nil {
 		resolve = mounts.Resolve
 	} else if first, _, _ := strings.Cut(name, "/"); strings.HasSuffix(first, ":") {
-		return "", fmt.Errorf("%s is a URI, so its mount must be known: add --mount NAME=URI or --from-cluster", name)
+		return "", nil, fmt.Errorf("%s is a URI, so its mount must be known: add --mount NAME=URI or --from-cluster", name)
 	}
 	path, err := resolve(name)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	var pattern string
 	if mounts != nil {
@@ -152,10 +210,10 @@ func scopeOf(name string, mounts *lake.Mounts) (lake.Scope, error) {
 	}
 	layout, err := policy.NewLayout(pattern)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	if strings.HasSuffix(name, "/") {
 		path += "/file" // a folder's scope is that of the files in it
 	}
-	return layout.Scope(path), nil
+	return path, layout, nil
 }

@@ -5,16 +5,15 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"path"
 	"slices"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/cli"
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/policy"
 	"github.com/lakecache/lakecache/wire"
 )
 
@@ -106,7 +105,7 @@ func tableRows(scopes []*api.ScopeOverview, traffic []*api.Figures, within lake.
 		rows[f.GetName()] = &tableRow{Scope: f.GetName()}
 	}
 	for _, s := range scopes {
-		parents[path.Dir(s.GetScope())] = true
+		parents[string(policy.Parent(lake.Scope(s.GetScope())))] = true
 	}
 	for _, s := range scopes {
 		if name := s.GetScope(); !parents[name] || s.QuotaBytes != nil || rows[name] != nil {
@@ -117,9 +116,9 @@ func tableRows(scopes []*api.ScopeOverview, traffic []*api.Figures, within lake.
 		}
 	}
 	for _, f := range traffic {
-		tally, levels := wire.ParseTally(f.GetTally()), strings.Split(f.GetName(), "/")
-		for i := range levels {
-			if row := rows[strings.Join(levels[:i+1], "/")]; row != nil {
+		tally := wire.ParseTally(f.GetTally())
+		for level := lake.Scope(f.GetName()); level != ""; level = policy.Parent(level) {
+			if row := rows[string(level)]; row != nil {
 				row.ServedBytes += tally.Delivered()
 				row.HitBytes += tally.CacheBytes() + tally.PeerBytes()
 				row.OriginFetchedBytes += tally.FetchedBytes
@@ -128,7 +127,9 @@ func tableRows(scopes []*api.ScopeOverview, traffic []*api.Figures, within lake.
 			}
 		}
 	}
-	maps.DeleteFunc(rows, func(name string, _ *tableRow) bool { return !lake.Scope(name).Within(within) })
+	maps.DeleteFunc(rows, func(name string, _ *tableRow) bool {
+		return !slices.ContainsFunc(policy.Spellings(lake.Scope(name)), func(s lake.Scope) bool { return s.Within(within) })
+	})
 	sorted := slices.AppendSeq([]*tableRow{}, maps.Values(rows))
 	slices.SortFunc(sorted, func(a, b *tableRow) int {
 		return cmp.Or(cmp.Compare(b.UsedBytes, a.UsedBytes), cmp.Compare(a.Scope, b.Scope))

@@ -145,6 +145,9 @@ func (c *cacheNode) openCache(ctx context.Context) error {
 		default:
 			c.node.SetPolicy(rules)
 		}
+		for _, warning := range rules.Warnings() {
+			c.log.Warn("the policy may not say what was meant", "doubt", warning)
+		}
 		c.settings.setPolicy(files[0])
 		return nil
 	})
@@ -166,6 +169,7 @@ func (c *cacheNode) addServices() {
 	c.addAdmin(&rpc.Admin{Node: c.node, Snapshot: c.snapshot, Ready: c.Ready, Settings: c.settings.all, Version: cli.Version(), Notices: c.listener})
 	(&rpc.Footers{Node: c.node}).Register(c.server)
 	c.addUpkeep()
+	c.addScopes()
 	c.addKeeper()
 	c.addMeter()
 	c.addLedger()

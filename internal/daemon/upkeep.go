@@ -59,6 +59,7 @@ func (c *cacheNode) newNode(config node.Config) (err error) {
 		c.tasks = append(c.tasks, func(ctx context.Context) error { return c.hot.Run(ctx, c.node) })
 	}
 	c.takeCensus(&config)
+	c.shareQuotas(&config)
 	if c.node, err = node.New(config); err != nil {
 		return err
 	}

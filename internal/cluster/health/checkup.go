@@ -33,6 +33,8 @@ type Checkup struct {
 	Status        func(context.Context, *api.StatusRequest) (*api.StatusResponse, error)
 	WebHDFSMounts []string
 
+	unmatched unmatchedRules
+
 	mu     sync.Mutex // leaf lock
 	failed trials
 }
@@ -76,6 +78,7 @@ func (c *Checkup) describe(ctx context.Context, tried trials) (_ *api.CheckRespo
 		recent.Add(table.Tally)
 	}
 	response.Recent = wire.Tally(recent)
+	response.Report.UnmatchedRules = c.unmatched.get(c.Node)
 	return response, nil
 }
 

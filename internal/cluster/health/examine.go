@@ -39,6 +39,7 @@ func (e *examination) plan() []check {
 		{"gossip", []func(){e.gossip}, "this router and " + nodes + " see and reach each other"},
 		{"settings", []func(){e.settings, e.versionChecks}, "alike on " + nodes},
 		{"disks", []func(){e.disks, e.weights}, "in service, with room for the capacity, on " + nodes},
+		{"policy", []func(){e.unmatchedRules}, "no rule is in doubt, and any pins fit, on " + nodes},
 	}
 }
 

@@ -126,7 +126,9 @@ func (h *Hot) Run(ctx context.Context, n *node.Node) error {
 		case <-ctx.Done():
 			return nil
 		case page := <-h.hits:
-			h.add(page, n.PageBytes(), snapshot)
+			if !n.Policy().UnderClusterQuota(page.Scope) { // where a replica would take the room of a first copy
+				h.add(page, n.PageBytes(), snapshot)
+			}
 		case <-snapshot.Changed:
 			snapshot = h.env.Fleet.Snapshot()
 			h.retarget(snapshot)

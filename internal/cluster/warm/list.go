@@ -113,7 +113,7 @@ func walk(cluster fs.FS, root lake.Path, pattern string, scope lake.Scope) (file
 			return nil
 		}
 		info, err := entry.Info()
-		if err == nil && info.Size() > 0 && layout.Scope(lake.Path(name)).Within(scope) {
+		if err == nil && info.Size() > 0 && layout.Within(lake.Path(name), scope) {
 			files = append(files, File{Path: name, Version: info.Sys().(lake.Version), ModTime: info.ModTime()})
 		}
 		return err

@@ -117,9 +117,12 @@ func (f Fill) write(kind pagestore.Kind, index int64, put func(pagestore.Key, pa
 		return nil
 	}
 	key := pagestore.Key{Object: e.Object, Kind: kind, Index: index}
-	err := put(key, pagestore.Account(e.Scope()))
+	scope := e.Scope()
+	err := put(key, pagestore.Account(scope))
 	if c.isDropped(e) {
 		c.store.Remove(key)
+	} else if e.Scope() != scope {
+		c.store.Move(e.Object, pagestore.Account(e.Scope()))
 	}
 	return err
 }

@@ -70,7 +70,7 @@ func newEntry(object pagestore.Object, r *meta.Record) *Entry {
 	return e
 }
 
-// Scope returns the scope of the version's first admission.
+// Scope returns the scope of the version's first admission, or what [Catalog.SetScope] made of it.
 func (e *Entry) Scope() lake.Scope { return e.described.Load().traits.Value().scope }
 
 // Info returns what the origin last said of the version.

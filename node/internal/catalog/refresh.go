@@ -5,6 +5,7 @@ import (
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/meta"
+	"github.com/lakecache/lakecache/pagestore"
 )
 
 // Refresh records what the origin now says of e's version, such as new metadata, and keeps the
@@ -14,16 +15,26 @@ func (c *Catalog) Refresh(e *Entry, info lake.Info) {
 		return
 	}
 	info.Headers = info.Headers.Or(e.Info().Headers)
-	d := describe(e.Scope(), info)
-	if d == *e.described.Load() {
+	if describe(e.Scope(), info) == *e.described.Load() {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !e.dropped {
-		e.setDescription(d)
+		e.setDescription(describe(e.Scope(), info)) // the scope may have changed meanwhile
 		c.save(e)
 	}
+}
+
+// SetScope moves e and its pages to another scope.
+func (c *Catalog) SetScope(e *Entry, scope lake.Scope) {
+	c.mu.Lock()
+	if !e.dropped {
+		e.setDescription(describe(scope, e.Info()))
+		c.save(e)
+	}
+	c.mu.Unlock()
+	c.store.Move(e.Object, pagestore.Account(scope))
 }
 
 // Checked is Refresh that also records when the origin said so.

@@ -20,6 +20,10 @@ func TestPolicyCheckNeedsNoCluster(t *testing.T) {
 	s.expect(0, `admit +false +rule lake/logs`, "policy", "check", file, "lake/logs.db/raw/")
 	s.expect(0, `"rule": "lake/logs"`, "policy", "check", file, "--scope", "LAKE/logs/raw", "--json")
 	s.expect(0, `scope +lake/sales/orders\n`, "policy", "check", file, "s3://b/x/sales/orders/f", "--mount", "lake=s3://b?scope_pattern=x/{schema}/{table}")
+	doubtful := s.write("doubtful.yaml", "rules:\n  - scope: lake/hr/pya\n    quota: 500\n  - {scope: lak/x, pin: true}\n")
+	s.expect(0, `doubtful.yaml:3: quota: 500 has no unit.*\n.*doubtful.yaml:2: .*matches nothing; the nearest scope is "lake/hr/pay"`, "policy", "check", doubtful, "lake/hr.db/pay/f")
+	s.expect(0, `doubtful.yaml:4: the rule for "lak/x" matches nothing`, "policy", "check", doubtful, "--mount", "lake=s3://b")
+	s.expect(0, `scope +lake/w:mart/orders\n(?s:.*)scope +lake/w:mart/orders\n`, "policy", "check", file, "lake/w/mart/orders/data/f", "lake/w/mart/orders/metadata/v1.metadata.json")
 	s.refuses(2, `--mount NAME=URI`, "policy", "check", file, "s3://b/f")
 	s.refuses(1, `bad.yaml:3: .*"qouta"`, "policy", "check", s.write("bad.yaml", "rules:\n  - scope: lake\n    qouta: 1GB\n"))
 }
