@@ -90,7 +90,7 @@ func (c *cluster) start(config Config) *testMember {
 		config.Bind = address(c.started)
 	}
 	m := &testMember{book: new(logBook), ran: make(chan error, 1)}
-	config.Log, config.Transport, config.newRing, config.lookup = m.book.logger(), c.listen(config.Bind), c.newRing, c.lookup
+	config.Log, config.Transport, config.NewRing, config.lookup = m.book.logger(), c.listen(config.Bind), c.newRing, c.lookup
 	config.uncompressed = c.uncompressed
 	var err error
 	if m.Gossip, err = New(config); err != nil {

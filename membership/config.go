@@ -41,10 +41,11 @@ type Config struct {
 
 	// Transport carries the gossip in place of sockets at Bind.
 	Transport memberlist.NodeAwareTransport
+	// NewRing replaces [ring.New], so that members in one process can share their rings.
+	NewRing func([]ring.Member) (*ring.Ring, error)
 
 	// Tests replace these.
 	lookup       func(ctx context.Context, network, host string) ([]netip.Addr, error)
-	newRing      func([]ring.Member) (*ring.Ring, error)
 	uncompressed bool
 	// probeInterval is how often this member checks on another, and sets the pace of all the rest.
 	// The default is 1 s. A shorter one finds a crash sooner, but takes a shorter pause for a crash.
@@ -64,8 +65,8 @@ func (c *Config) complete() error {
 	if c.lookup == nil {
 		c.lookup = net.DefaultResolver.LookupNetIP
 	}
-	if c.newRing == nil {
-		c.newRing = ring.New
+	if c.NewRing == nil {
+		c.NewRing = ring.New
 	}
 
 	switch {

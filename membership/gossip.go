@@ -91,7 +91,7 @@ func (g *Gossip) configure(config Config) (err error) {
 	if config.Self.Role == Node {
 		alone = []ring.Member{{ID: config.Self.ID, Weight: config.Self.Weight}}
 	}
-	g.base, err = config.newRing(alone)
+	g.base, err = config.NewRing(alone)
 	return err
 }
 

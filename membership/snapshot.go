@@ -93,7 +93,7 @@ func (g *Gossip) follow(ctx context.Context, attempted <-chan struct{}) {
 }
 
 func (g *Gossip) build(members []ring.Member) *ring.Ring {
-	built, err := g.config.newRing(members)
+	built, err := g.config.NewRing(members)
 	if err != nil {
 		g.log.Error("keeping the previous ring", "error", err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/lakecache/lakecache/internal/cluster/splice"
 	"github.com/lakecache/lakecache/membership"
 	"github.com/lakecache/lakecache/node"
+	"github.com/lakecache/lakecache/ring"
 )
 
 // connect prepares the way to the cache nodes, which has none to reach until the gossip runs.
@@ -69,9 +70,10 @@ func (p *Process) snapshot() *membership.Snapshot {
 	return snapshot
 }
 
-// A gossipNetwork also carries the gossip, which otherwise binds the machine's sockets itself.
-type gossipNetwork interface {
+// A simulation is a network that also carries the gossip, and builds each ring once for all its members.
+type simulation interface {
 	Gossip(address string) memberlist.NodeAwareTransport
+	NewRing([]ring.Member) (*ring.Ring, error)
 }
 
 // bindGossip makes the process a member, which joins the others when it runs.
@@ -79,8 +81,8 @@ func (p *Process) bindGossip(address string, self membership.Member) (err error)
 	config := membership.Config{
 		Self: self, Cluster: p.flags.Cluster, Bind: address, Advertise: p.flags.Advertise, Join: p.flags.Join, Log: p.log,
 	}
-	if simulated, ok := p.network.(gossipNetwork); ok {
-		config.Transport = simulated.Gossip(address)
+	if simulated, ok := p.network.(simulation); ok {
+		config.Transport, config.NewRing = simulated.Gossip(address), simulated.NewRing
 	}
 	if p.secrets != nil {
 		config.Keys = p.secrets.GossipKeys()
