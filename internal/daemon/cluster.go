@@ -33,7 +33,7 @@ func (c *cacheNode) otherNodes() node.Peers {
 	if c.tls != nil {
 		return c.peers
 	}
-	peers := splice.NewPeers(c.peers, c.network, c.guard.PeerToken, func(id string) string {
+	peers := splice.NewPeers(c.peers, c.network, c.flags.StallTimeout, c.guard.PeerToken, func(id string) string {
 		if m, ok := c.snapshot().Node(id); ok && !c.peers.Avoids(id) && sameHost(m.HTTP, m.GRPC) {
 			return m.HTTP
 		}

@@ -21,8 +21,6 @@ import (
 )
 
 const (
-	// patience is the longest silence before a read goes on over gRPC, which can tell slow from dead.
-	patience = 100 * time.Millisecond
 	// firstBytes holds an answer's header, and a body that is too small to be worth splicing.
 	firstBytes = 8 << 10
 	// copyBytes is taken at a time for a writer that can't read from a socket itself.
@@ -31,20 +29,21 @@ const (
 
 // A conn is a connection to a node's S3 port. It serves one read at a time.
 type conn struct {
-	socket  net.Conn
-	in      *bufio.Reader
-	request []byte
-	header  fasthttp.ResponseHeader
+	socket   net.Conn
+	patience time.Duration
+	in       *bufio.Reader
+	request  []byte
+	header   fasthttp.ResponseHeader
 	// idleSince is guarded by Peers.mu.
 	idleSince time.Time
 }
 
-func dial(ctx context.Context, over network.Network, address string) (*conn, error) {
+func dial(ctx context.Context, over network.Network, address string, patience time.Duration) (*conn, error) {
 	socket, err := network.Dialer(over, patience)(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	return &conn{socket: socket, in: bufio.NewReaderSize(socket, firstBytes)}, nil
+	return &conn{socket: socket, patience: patience, in: bufio.NewReaderSize(socket, firstBytes)}, nil
 }
 
 // ask sends a request, and returns how many bytes the node is going to send.
@@ -54,7 +53,7 @@ func (c *conn) ask(token, uri string, want lake.Want, off, n int64) (held int64,
 	b = fasthttp.AppendQuotedArg(append(b, "&tag="...), []byte(want.Tag))
 	c.request = fmt.Appendf(b, "&length=%d&off=%d&n=%d&nonce=%s HTTP/1.1\r\nHost: peer\r\nAuthorization: Bearer %s\r\n\r\n", want.Length, off, n, nonce, token)
 
-	_ = c.socket.SetDeadline(time.Now().Add(patience)) // fails only on a closed connection
+	_ = c.socket.SetDeadline(time.Now().Add(c.patience)) // fails only on a closed connection
 	if _, err := c.socket.Write(c.request); err != nil {
 		return 0, err
 	}
@@ -81,7 +80,7 @@ func (c *conn) copyTo(ctx context.Context, dst io.Writer, n int64) (done int64, 
 	buffer := wire.GetBuffer(copyBytes)
 	defer wire.PutBuffer(buffer)
 	for done < n {
-		_ = c.socket.SetReadDeadline(time.Now().Add(patience))
+		_ = c.socket.SetReadDeadline(time.Now().Add(c.patience))
 		rest := &io.LimitedReader{R: c.socket, N: n - done}
 		copied, err := io.CopyBuffer(dst, rest, *buffer)
 		done += copied

@@ -24,8 +24,11 @@ const (
 type Peers struct {
 	node.Peers
 	network network.Network
-	token   func() string
-	address func(id string) string
+	// patience is the longest silence before a read goes on over gRPC, which can tell slow from dead. An
+	// owner that was only slow then counts the read twice.
+	patience time.Duration
+	token    func() string
+	address  func(id string) string
 
 	mu      sync.Mutex // leaf lock
 	pools   map[string]*pool
@@ -41,8 +44,8 @@ type pool struct {
 
 // NewPeers puts the shortcut in front of other peers. address gives a node's S3 port, or "" for a node
 // that isn't worth trying.
-func NewPeers(others node.Peers, over network.Network, token func() string, address func(id string) string) *Peers {
-	return &Peers{Peers: others, network: over, token: token, address: address, pools: map[string]*pool{}}
+func NewPeers(others node.Peers, over network.Network, stallTimeout time.Duration, token func() string, address func(id string) string) *Peers {
+	return &Peers{Peers: others, network: over, patience: stallTimeout / 4, token: token, address: address, pools: map[string]*pool{}}
 }
 
 // Read implements [node.Peers].
@@ -69,7 +72,7 @@ func (p *Peers) readHeld(ctx context.Context, address, uri string, r *lake.Reque
 	var held int64
 	var err error
 	if c == nil {
-		c, err = dial(ctx, p.network, address)
+		c, err = dial(ctx, p.network, address, p.patience)
 	}
 	if err == nil {
 		held, err = c.ask(p.token(), uri, r.Want, off, n)

@@ -112,7 +112,7 @@ func (p *pair) Read(_ context.Context, _, _ string, _ lake.Request, off, n int64
 
 // read reads a range into dst through peers that have no history.
 func (p *pair) read(ctx context.Context, off, n int64, dst io.Writer) (lake.Tally, error) {
-	peers := splice.NewPeers(p, network.Of(context.Background()), func() string { return "" }, func(string) string { return p.address })
+	peers := splice.NewPeers(p, network.Of(context.Background()), 400*time.Millisecond, func() string { return "" }, func(string) string { return p.address })
 	running, stop := context.WithCancel(context.Background())
 	var ran sync.WaitGroup
 	ran.Go(func() { _ = peers.Run(running) })
@@ -274,7 +274,7 @@ func TestConnectionsAreReusedAndNeverMixAnswers(t *testing.T) {
 		mu.Unlock()
 		splice.Serve(x, p.owner, auth.NewGuard(nil))
 	})
-	peers := splice.NewPeers(p, network.Of(t.Context()), func() string { return "" }, func(string) string { return p.address })
+	peers := splice.NewPeers(p, network.Of(t.Context()), 400*time.Millisecond, func() string { return "" }, func(string) string { return p.address })
 	var wg sync.WaitGroup
 	wg.Go(func() { _ = peers.Run(t.Context()) })
 	t.Cleanup(wg.Wait)
