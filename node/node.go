@@ -128,6 +128,7 @@ func (n *Node) openDisk() (err error) {
 		ScrubBytesPerSecond: n.cfg.ScrubBytesPerSecond,
 		DiskTimeout:         n.cfg.DiskTimeout,
 		AccountOf:           n.catalog.AccountOf,
+		AdmittedAt:          n.catalog.AdmittedAt,
 		Quota:               func(a pagestore.Account) (int64, bool) { return n.Policy().Quota(lake.Scope(a)) },
 		Terms:               n.termsOf,
 		Allowance:           n.cfg.Allowance,

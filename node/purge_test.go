@@ -1,10 +1,13 @@
 package node_test
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
@@ -37,4 +40,27 @@ func TestPurgesInOnePassCountEachFileForTheFirstThatCoversIt(t *testing.T) {
 	})
 	equal(t, "files by purge", fmt.Sprint(got), "[1 1 0 1 0]")
 	equal(t, "files left", m.Status().Files, 2)
+}
+
+// Page files are deleted behind a purge, so a crash can leave them beside the record of a later read.
+func TestAPurgedPageDoesNotReturnAfterACrash(t *testing.T) {
+	w := newWorld(t)
+	data := w.write("f", 2<<20)
+	m := w.start("a")
+	readPage := func(index int64) lake.Tally {
+		got, tally, err := m.try(t.Context(), at("lake/f"), index*page, page)
+		equal(t, "right bytes", err == nil && bytes.Equal(got, data[index*page:][:page]), true)
+		return tally
+	}
+	readPage(5)
+	purged := m.pageFiles()[0]
+	left := must(os.ReadFile(purged))
+	equal(t, "files purged", must(m.Purge("lake/f", "")), 1)
+	readPage(1)
+
+	m = w.restart(m, func(*node.Config) {
+		equal(t, "leaving the file", errors.Join(os.WriteFile(purged, left, 0o600), os.Chtimes(purged, time.Time{}, time.Now().Add(-time.Hour))), nil)
+	})
+	equal(t, "hits on the page read since", readPage(1).Bytes[lake.FromCache], page)
+	equal(t, "hits on the purged page", readPage(5).Bytes[lake.FromCache], 0)
 }

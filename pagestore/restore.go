@@ -3,6 +3,7 @@ package pagestore
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -11,6 +12,9 @@ import (
 // quickRestore is how long from its start a Put waits for the restore. Until that ends the store
 // doesn't know how full it is, so after this long it may go over its limits by what is put.
 const quickRestore = 250 * time.Millisecond
+
+// mtimeLag is how far a file's time may be behind the clock's.
+const mtimeLag = time.Second
 
 type restoreState struct {
 	began time.Time // zero until the store's first use
@@ -156,9 +160,12 @@ func (s *Store) adoptAll(all findings, late bool) bool {
 // adopt enters an object's files in the index, unless another caller has got there first. late says
 // that they are from a disk that missed the restore, so the index may have some of them.
 func (s *Store) adopt(found *foundObject, late bool) {
-	account, wanted := Account(""), false
+	account, wanted, since := Account(""), false, int64(math.MinInt64)
 	if len(found.pages) > 0 {
 		account, wanted = s.cfg.AccountOf(found.id)
+	}
+	if wanted && s.cfg.AdmittedAt != nil {
+		since = s.cfg.AdmittedAt(found.id).Add(-mtimeLag).UnixNano()
 	}
 	slices.SortFunc(found.pages, func(a, b foundPage) int {
 		if order := cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.index, b.index)); order != 0 {
@@ -175,7 +182,7 @@ func (s *Store) adopt(found *foundObject, late bool) {
 		}
 		s.mu.restore.seen[found.id] = struct{}{}
 	}
-	for _, p := range slices.Backward(s.insertFound(found)) {
+	for _, p := range slices.Backward(s.insertFound(found, since)) {
 		st := &p.Value
 		if wanted {
 			s.mu.queues[st.kind].Restore(p, st.key().hash(), string(account), st.shape().DiskBytes())
@@ -201,13 +208,13 @@ func (s *Store) adopt(found *foundObject, late bool) {
 }
 
 // insertFound inserts the pages that the index lacks, and discards second files for those that it
-// has. The caller holds mu.
-func (s *Store) insertFound(found *foundObject) (inserted []*page) {
+// has, and files from before a time. The caller holds mu.
+func (s *Store) insertFound(found *foundObject, sinceNanos int64) (inserted []*page) {
 	for _, f := range found.pages {
 		key, d := Key{found.id, f.kind, f.index}, s.disks[f.disk]
-		if held := s.find(key); held == nil {
+		if held := s.find(key); held == nil && f.mtime >= sinceNanos {
 			inserted = append(inserted, s.insert(key, f.shape, d))
-		} else if held.Value.disk != f.disk || held.Value.shape() != f.shape {
+		} else if held == nil || held.Value.disk != f.disk || held.Value.shape() != f.shape {
 			d.discard(trash{key: key, shape: f.shape, bytes: f.shape.DiskBytes()})
 		}
 	}

@@ -33,6 +33,7 @@ type foundObject struct {
 
 type foundPage struct {
 	index int64
+	mtime int64 // in nanoseconds
 	shape pagefile.Shape
 	kind  Kind
 	disk  uint8
@@ -171,7 +172,7 @@ func (s *Store) scanFile(d *disk, found *foundObject, dir directory, name string
 		}
 		shape, ok := pagefile.ParseShape(suffix, st.Size)
 		if ok && shape.Length <= s.maxLength(key.Kind) && st.Mode&unix.S_IFMT == unix.S_IFREG {
-			found.pages = append(found.pages, foundPage{key.Index, shape, key.Kind, d.number})
+			found.pages = append(found.pages, foundPage{key.Index, st.Mtim.Nano(), shape, key.Kind, d.number})
 			found.newest = max(found.newest, st.Mtim.Nano())
 			return nil
 		}

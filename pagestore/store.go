@@ -73,6 +73,9 @@ type Config struct {
 	// called with no lock held, from any look-up during the restore and from the background, but
 	// never before the store's first use. Nil keeps every object, in no account.
 	AccountOf func(Object) (Account, bool)
+	// AdmittedAt, if set, says since when an object has been wanted, and is called as AccountOf is. Files
+	// that are older are deleted: they were dropped, but a crash or a failed disk had kept them.
+	AdmittedAt func(Object) time.Time
 	// Quota gives an account's quota. It is asked for each level when that comes into use, and again
 	// by ApplyQuotas. It runs under the store's lock: it must be quick, and not call the store.
 	Quota func(Account) (bytes int64, limited bool)

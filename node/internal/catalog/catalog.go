@@ -71,6 +71,15 @@ func (c *Catalog) AccountOf(object pagestore.Object) (pagestore.Account, bool) {
 	return "", false
 }
 
+// AdmittedAt tells the store how old an object's pages can be. If the object has just gone, none is too old:
+// dropping it removes them.
+func (c *Catalog) AdmittedAt(object pagestore.Object) time.Time {
+	if e := c.Find(object); e != nil {
+		return time.Unix(0, e.admittedNanos)
+	}
+	return time.Unix(0, 0)
+}
+
 // A Fill writes pages of one version. If the version is dropped meanwhile, so are they.
 type Fill struct {
 	catalog *Catalog
