@@ -38,7 +38,7 @@ type Listener struct {
 		sync.Mutex
 		writers  map[string]*writer // by node ID
 		expected []string           // the roots of this node's own writable mounts
-		limit    time.Duration      // as last set
+		caughtUp bool               // with every writer that grants leases
 		unsaid   unsaidWriters
 	}
 }
@@ -69,7 +69,7 @@ func NewListener(cfg Config) *Listener {
 	l.behind = promauto.With(cfg.Metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "lakecache_silent_writers", Help: "Nodes whose writes this one may be missing. It checks versions more often meanwhile.",
 	})
-	l.mu.writers = map[string]*writer{}
+	l.mu.writers, l.mu.unsaid = map[string]*writer{}, recallUnsaid(cfg.Cache, l.began)
 	notes := cfg.Cache.TakeNotes(writerNotes)
 	for id, note := range notes {
 		if mark := new(api.WriterMark); proto.Unmarshal(note, mark) == nil {

@@ -236,6 +236,41 @@ func TestANodeThatOnlyForgetsIsToldWhatItMissed(t *testing.T) {
 	})
 }
 
+func TestAWriteThroughANodeThatGrantsNoLeasesIsNotMissed(t *testing.T) {
+	inWorld(t, three(), func(w *world) {
+		// Its one notice is lost, in a cut too short for the gossip to notice, and in a long one.
+		writeUnheard := func(id string) {
+			w.node(id).read(written)
+			w.locked(func() { w.origin[written]++ })
+			w.expect(id, written, true)
+		}
+		w.start("old", membership.WritesUnsaid)
+		w.gossip()
+		time.Sleep(time.Second)
+		writeUnheard("a")
+		w.setCut("old", true)
+		w.gossip()
+		time.Sleep(10 * time.Second)
+		writeUnheard("a")
+
+		w.leave("b")
+		w.start("b", membership.WritesNumbered)
+		w.gossip()
+		time.Sleep(10 * time.Second)
+		writeUnheard("b")
+
+		// Once it is upgraded, checks are trusted again, but not those made before.
+		w.locked(func() { w.origin[written]++ })
+		w.kill("old")
+		w.setCut("old", false)
+		w.start("old", membership.WritesNumbered)
+		w.gossip()
+		time.Sleep(10 * time.Second)
+		w.expect("b", written, true)
+		w.expect("b", written, false)
+	})
+}
+
 func TestNodesThatLetNoWritesThroughSendNothing(t *testing.T) {
 	inWorld(t, nil, func(w *world) {
 		for _, id := range three() {

@@ -37,7 +37,7 @@ func (l *Listener) Run(ctx context.Context) error {
 		l.mu.Lock()
 		l.dropOldest()
 		l.review(time.Now())
-		caughtUp := l.mu.limit == lake.Never
+		caughtUp := l.mu.caughtUp
 		l.mu.Unlock()
 		if caughtUp || time.Since(joined) >= startPatience {
 			markStarted()
@@ -112,10 +112,13 @@ func (l *Listener) review(now time.Time) {
 	if len(t.roots) > 0 {
 		t.roots = union(t.roots, l.mu.expected)
 	}
-	if until, found := l.mu.unsaid.review(&l.cfg, others, snapshot.Lost, now); found {
-		t.lower([]string{everything}, lake.Never, until)
+	l.mu.caughtUp = t.limit == lake.Never
+	switch found := l.mu.unsaid.review(l.cfg.Cache, others, snapshot.Lost, now); {
+	case found && len(l.mu.expected) > 0: // their mounts are likely to be writable too
+		t.lower(l.mu.expected, 0, time.Time{})
+	case found:
+		t.lower([]string{everything}, lake.Never, l.mu.unsaid.until)
 	}
-	l.mu.limit = t.limit
 	l.behind.Set(float64(missing))
 	l.cfg.Cache.LimitTrust(t.roots, t.limit, t.until)
 }
@@ -127,29 +130,4 @@ func (l *Listener) abandon(w *writer) {
 	next := proto.CloneOf(w.mark)
 	next.State = abandoned
 	l.keep(w, next)
-}
-
-// unsaidWriters follows the nodes that send each notice once, and grant no leases. A notice of theirs
-// may have been missed whenever one appears or is lost, or this node has stood still.
-type unsaidWriters struct {
-	known map[membership.Member]bool
-	until time.Time // past which this node has stood still
-}
-
-func (u *unsaidWriters) review(cfg *Config, live, lost []membership.Member, now time.Time) (until time.Time, found bool) {
-	missed := len(u.known) > 0 && now.After(u.until) || slices.ContainsFunc(lost, func(m membership.Member) bool { return u.known[m] })
-	var known map[membership.Member]bool
-	for _, m := range live {
-		if m.Writes == membership.WritesUnsaid {
-			if known == nil {
-				known = map[membership.Member]bool{}
-			}
-			known[m], missed = true, missed || !u.known[m]
-		}
-	}
-	if missed {
-		cfg.Cache.ForgetURI(everything)
-	}
-	u.known, u.until = known, now.Add(minLease)
-	return u.until, len(known) > 0
 }
