@@ -75,6 +75,9 @@ type Config struct {
 	// Check has the node with that ID run [Node.Check] on an origin URI. If it is nil, or fails, this
 	// node asks the origin itself.
 	Check func(ctx context.Context, id, uri string, c lake.Check) (lake.Description, error)
+	// Refused, if set, hears that the origin has refused a file that other nodes might serve stale, or no
+	// longer has it. The root is the origin URI of its mount. It must not block.
+	Refused func(uri, root string)
 	// FillLocal makes every read say CacheHere.
 	FillLocal bool
 	// Hit, if set, hears of each hit that counts for eviction, with the page's hits so far. It runs

@@ -211,6 +211,7 @@ func (n *Node) learned(p lake.Path, current *versions.File) {
 // refuted forgets and frees a version that an origin read has found gone.
 func (n *Node) refuted(version *versions.File) {
 	n.versions.Refute(version)
+	n.refused(version)
 	n.listings.Drop(version.URI)
 	if e := n.catalog.Find(version.Object); e != nil {
 		n.drop(e, lake.MissNewVersion)

@@ -136,6 +136,7 @@ func (r *read) finish(off int64, err error) (lake.Tally, error) {
 	if err != nil {
 		if errors.Is(err, lake.ErrDenied) {
 			r.node.versions.Doubt(r.version.URI)
+			r.node.refused(r.version)
 		}
 		err = r.node.failed("read", &r.request, err)
 	}

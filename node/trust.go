@@ -89,6 +89,13 @@ func (n *Node) ForgetURI(uri string) {
 	n.listings.Drop(uri)
 }
 
+// refused passes on the origin's refusal of a version, if other nodes might serve that stale.
+func (n *Node) refused(version *versions.File) {
+	if m, err := n.mount(version.Path.Mount()); err == nil && version.StaleFor > 0 && n.cfg.Refused != nil {
+		n.cfg.Refused(version.URI, m.URI)
+	}
+}
+
 // LimitTrust is for a node that may be missing writes to some origin URIs, where "" is everything.
 // Until the given time, checks and listings within them are trusted for limit at most. From then on,
 // or if limit is 0, they are neither trusted nor served stale. Each call replaces the last.
@@ -99,7 +106,7 @@ func (n *Node) LimitTrust(roots []string, limit time.Duration, until time.Time) 
 // recallTrust makes the version table and the cache of listings, once the records have been read.
 func (n *Node) recallTrust() {
 	n.versions = versions.New(versions.Config{
-		Go: n.background, Refresh: n.refresh, Learned: n.learned, Saved: n.saved, SaveDoubt: n.saveChange,
+		Go: n.background, Refresh: n.refresh, Learned: n.learned, Refused: n.refused, Saved: n.saved, SaveDoubt: n.saveChange,
 	})
 	n.listings = listings.New(keptListingBytes, n.versions.DoubtedSince)
 	for uri, note := range n.db.TakeNotes(changedNote) {

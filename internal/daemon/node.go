@@ -38,6 +38,7 @@ type cacheNode struct {
 	settings *settings
 	listener *notices.Listener
 	writer   *notices.Writer
+	refusals *notices.Refusals
 	hot      *upkeep.Hot
 }
 
@@ -118,6 +119,7 @@ func (c *cacheNode) openCache(ctx context.Context) error {
 		Mounts: mounts, RevalidateAfter: time.Duration(f.RevalidateAfter), InFlightBytes: int64(f.InFlight), OriginRequests: f.OriginRequests,
 		ImmutableFor: f.ImmutableFor, ListFor: f.ListFor, StaleIfError: f.StaleIfError,
 		Peers: c.otherNodes(), Check: c.peers.Check, FillLocal: f.Fill == "local", SlowRead: f.SlowRead, Log: c.log, Metrics: c.registry,
+		Refused: func(uri, root string) { c.refusals.Add(uri, root) }, // which is there before any read
 	}
 	if f.PageSize == 0 {
 		return cli.Usagef("--page-size must be a power of two from 4KiB to 16MiB")

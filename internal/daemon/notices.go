@@ -21,9 +21,9 @@ func (c *cacheNode) addNotices() {
 	c.listener = notices.NewListener(notices.Config{
 		Cache: c.node, Snapshot: c.snapshot, Joined: c.gossip.Joined(), Call: c.callForget, Log: c.log, Metrics: c.registry,
 	})
-	c.writer = notices.NewWriter(c.listener)
+	c.writer, c.refusals = notices.NewWriter(c.listener), notices.NewRefusals(c.listener)
 	c.writer.AddRoots(writableRoots(c.node.Mounts()))
-	c.tasks = append(c.tasks, c.listener.Run, c.writer.Run)
+	c.tasks = append(c.tasks, c.listener.Run, c.writer.Run, c.refusals.Run)
 	c.started = append(c.started, c.listener.Started())
 }
 

@@ -14,6 +14,8 @@
 // lostTrust while most nodes tell it that they too have lost the writer. A writer that isn't confirmed by
 // half of the nodes, not counting those that have lately said so, waits that long before it acknowledges.
 // After abandonAfter, a lost writer is taken to be gone for good.
+//
+// [Refusals] spreads word of the files that the origin has refused, with no such promise.
 package notices
 
 import (

@@ -88,6 +88,8 @@ func (t *Table) Check(ctx context.Context, q *Question) (*File, error) {
 		}
 		switch stale, err := t.await(ctx, q, st, way); {
 		case errors.Is(err, ErrNoWay):
+		case isRefusal(err) && st.tick < arrived.tick: // which holds for no time at all, so only a later stat will do
+			maxAge, try = 0, try-1
 		case stale != nil || err != nil:
 			return stale, err
 		case st.age == 0 || !st.outdated && st.age < min(maxAge, st.file.For(&q.Need).MaxAge):
@@ -156,7 +158,11 @@ func (t *Table) join(
 		defer close(st.done)
 		defer context.AfterFunc(ctx, cancel)()
 		st.file, st.age, st.err = find(wanted)
-		if t.settle(p, st) {
+		news, refused := t.settle(p, st)
+		if refused != nil {
+			t.cfg.Refused(refused)
+		}
+		if news {
 			t.cfg.Learned(p, st.file)
 		}
 	})
@@ -175,8 +181,14 @@ func (st *stat) leave() {
 	}
 }
 
-// settle records the end of a stat, and reports whether it brought news of the file.
-func (t *Table) settle(p lake.Path, st *stat) (news bool) {
+// isRefusal reports whether err is the origin's word that it won't give a file.
+func isRefusal(err error) bool {
+	return errors.Is(err, lake.ErrNotFound) || errors.Is(err, lake.ErrDenied)
+}
+
+// settle records the end of a stat, and reports whether it brought news of the file. If it was a refusal, it
+// also returns the version that was known until then.
+func (t *Table) settle(p lake.Path, st *stat) (news bool, refused *File) {
 	s, e := st.shard, st.entry
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -189,7 +201,7 @@ func (t *Table) settle(p lake.Path, st *stat) (news bool) {
 			old != nil && old.checked.After(checked) && old.file.Info != st.file.Info
 	}
 	if st.tick > e.settled && !st.outdated && (old == nil || old.file.Era <= st.era) {
-		switch gone := errors.Is(st.err, lake.ErrNotFound); {
+		switch {
 		case st.err == nil:
 			e.answer = &answer{file: st.file, checked: checked, described: checked}
 			e.answer.undoubted.Store(st.tick)
@@ -197,15 +209,16 @@ func (t *Table) settle(p lake.Path, st *stat) (news bool) {
 				e.answer.overshoot.Store(old.overshoot.Load())
 			}
 			e.settled, news = st.tick, true
-		case gone || errors.Is(st.err, lake.ErrDenied):
+		case isRefusal(st.err):
 			if old != nil { // so that neither a saved check nor another node's brings it back
 				t.Doubt(old.file.URI)
+				refused = old.file
 			}
-			e.answer, e.settled, news = nil, st.tick, gone
+			e.answer, e.settled, news = nil, st.tick, errors.Is(st.err, lake.ErrNotFound)
 		}
 	}
 	if e.answer == nil && e.running == 0 {
 		t.remove(s, p)
 	}
-	return news
+	return news, refused
 }

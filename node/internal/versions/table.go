@@ -70,6 +70,9 @@ type Config struct {
 	// the path is gone.
 	Learned func(lake.Path, *File)
 
+	// Refused hears of a known file for which the origin has since answered "not found" or "denied".
+	Refused func(*File)
+
 	// Saved returns the version of p that the node holds and when it was last checked, or nil. The
 	// table asks when it has no answer, as after a restart.
 	Saved func(p lake.Path) (*File, time.Time)

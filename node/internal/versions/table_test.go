@@ -38,6 +38,7 @@ func newScript(err error, delays ...time.Duration) *script {
 		Saved:     func(lake.Path) (*File, time.Time) { return nil, time.Time{} },
 		SaveDoubt: func(string, time.Time) {},
 		Go:        func(work func(context.Context)) { go work(context.Background()) },
+		Refused:   func(*File) {},
 		Learned: func(_ lake.Path, f *File) {
 			s.mu.Lock()
 			defer s.mu.Unlock()

@@ -48,6 +48,7 @@ func (s *site) restart() {
 			return s.stat(ctx, f.Path)
 		},
 		Learned: func(lake.Path, *File) {},
+		Refused: func(*File) {},
 		Saved: func(p lake.Path) (*File, time.Time) {
 			if s.saved[p].IsZero() {
 				return nil, time.Time{}
