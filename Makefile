@@ -9,7 +9,7 @@ TAGS := real,engines,chaos,k8s,dist,bench
 # "make lint" vets everything once. Many tests wait on timers, so more packages than cores run at a time.
 TEST := go test -vet=off -p $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 
-.PHONY: build plugins demo test install-real test-real test-plugins test-engines test-k8s test-dist image dist chaos bench generate lint apidiff
+.PHONY: build plugins demo test install-real test-real test-plugins test-engines test-k8s test-dist image dist chaos sim sim-planted bench generate lint apidiff
 
 build:
 	go build -o bin/ ./cmd/...
@@ -64,10 +64,18 @@ image:
 dist: plugins
 	go run ./packaging dist $(PACKAGE)
 
-# CHAOS takes the test's flags, as in "make chaos CHAOS='-seed 7 -duration 2m'".
+# CHAOS takes the test's flags, as in "make chaos CHAOS='-seed 7 -faults 100'".
 chaos:
-	test/install.sh network clients
+	test/install.sh network clients release
 	$(TEST) -tags chaos -count 1 -timeout 30m -v ./test/chaos -args $(CHAOS)
+
+# SIM takes the test's flags, as in "make sim SIM='-seed 7 -faults 1 -trace'". "make test" runs a short simulation.
+SIM ?= -faults 10000
+sim:
+	$(TEST) -count 1 -timeout 60m -v -run TestSimulation ./test/sim -args $(SIM)
+
+sim-planted:
+	$(TEST) -tags chaos -count 1 -timeout 30m -v -run TestPlantedBugs ./test/sim
 
 generate:
 	test/install.sh lint
