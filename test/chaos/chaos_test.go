@@ -14,6 +14,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"text/tabwriter"
 	"time"
@@ -22,13 +23,14 @@ import (
 )
 
 var (
-	seedFlag     = flag.Uint64("seed", 0, "the schedule's seed (default: a random one)")
-	durationFlag = flag.Duration("duration", 0, "how long faults go on (default: 10m, or 40s with -short)")
-	rateFlag     = flag.Int("rate", 200, "reads a second")
+	seedFlag   = flag.Uint64("seed", 0, "the schedule's seed (default: a random one)")
+	faultsFlag = flag.Int("faults", 0, "how many faults to make (default: 500, or two of each kind with -short)")
+	mixedFlag  = flag.Bool("mixed", true, "run some nodes of the last release")
+	rateFlag   = flag.Int("rate", 100, "reads a second")
 )
 
 // faultEvery is the mean time between the starts of faults.
-const faultEvery = 3 * time.Second
+const faultEvery = 1100 * time.Millisecond
 
 func TestMain(m *testing.M) {
 	sandbox.Enter()
@@ -40,17 +42,18 @@ func TestMain(m *testing.M) {
 }
 
 // schedule deals the kinds of fault like a pack of cards, so that even a short run has each.
-func schedule(l *load, seed uint64, duration time.Duration) (faults []*fault) {
+func schedule(l *load, seed uint64, count int) (faults []*fault) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	var pack []int
 	freeAt := map[*machine]time.Duration{}
-	for slot := time.Duration(0); slot < duration; slot += faultEvery {
+	for slot := time.Duration(0); len(faults) < count; slot += faultEvery {
 		if len(pack) == 0 {
 			pack = random.Perm(len(kinds))
 		}
 		f := &fault{kind: &kinds[pack[0]], at: slot + time.Duration(random.Int64N(int64(faultEvery))), load: l}
 		// Some end before the cluster notices, and some after.
-		f.lasts, f.random = time.Second+time.Duration(random.Int64N(int64(9*time.Second))), rand.New(rand.NewPCG(seed, random.Uint64()))
+		longest := []time.Duration{2 * time.Second, 2 * time.Second, 2 * time.Second, 12 * time.Second}[random.IntN(4)]
+		f.lasts, f.random = time.Second/2+time.Duration(random.Int64N(int64(longest))), rand.New(rand.NewPCG(seed, random.Uint64()))
 		candidates := slices.Clone(l.world.nodes)
 		random.Shuffle(nodes, func(i, j int) { candidates[i], candidates[j] = candidates[j], candidates[i] })
 		slices.SortStableFunc(candidates, func(a, b *machine) int { return cmp.Compare(max(freeAt[a], f.at), max(freeAt[b], f.at)) })
@@ -66,19 +69,20 @@ func schedule(l *load, seed uint64, duration time.Duration) (faults []*fault) {
 
 func TestChaos(t *testing.T) {
 	t.Parallel()
-	seed, duration := cmp.Or(*seedFlag, rand.Uint64N(1e9)), cmp.Or(*durationFlag, 10*time.Minute)
+	seed, count := cmp.Or(*seedFlag, rand.Uint64N(1e9)), cmp.Or(*faultsFlag, 500)
 	if testing.Short() {
-		duration = cmp.Or(*durationFlag, 40*time.Second)
+		count = cmp.Or(*faultsFlag, 2*len(kinds))
 	}
-	fmt.Printf("seed %d; to repeat: make chaos CHAOS='-seed %[1]d -duration %v'\n", seed, duration)
-	w := newWorld(t, 1)
+	fmt.Printf("seed %d; to repeat: make chaos CHAOS='-seed %[1]d -faults %d'\n", seed, count)
+	w := newWorld(t, 1, *mixedFlag)
 	l := startLoad(w, seed, *rateFlag)
 
-	faults := schedule(l, seed, duration)
+	faults := schedule(l, seed, count)
 	errs := make([]error, len(faults))
 	var running sync.WaitGroup
-	for i, began := 0, time.Now(); i < len(faults); i++ {
-		f := faults[i]
+	var underWay, overlapping atomic.Int64
+	began := time.Now()
+	for i, f := range faults {
 		time.Sleep(f.at - time.Since(began))
 		running.Go(func() {
 			var names []string
@@ -87,6 +91,10 @@ func TestChaos(t *testing.T) {
 				defer m.busy.Unlock()
 				names = append(names, m.id)
 			}
+			if underWay.Add(1) > 1 {
+				overlapping.Add(1)
+			}
+			defer underWay.Add(-1)
 			t.Logf("%s: %s %v for %v", time.Now().Format(time.StampMilli), f.name, names, f.lasts.Round(time.Second))
 			if errs[i] = f.apply(f); errs[i] != nil {
 				t.Errorf("%s %v: %v", f.name, names, errs[i])
@@ -101,7 +109,8 @@ func TestChaos(t *testing.T) {
 	settled := time.Since(mended)
 	l.stop()
 
-	fmt.Printf("\nseed %d: %d faults in %v on %d nodes; one ring %v after the last\n\n", seed, len(faults), duration, nodes, settled.Round(time.Millisecond))
+	fmt.Printf("\nseed %d: %d faults in %v on %d nodes, %d begun during another; one ring %v after the last\n\n",
+		seed, len(faults), mended.Sub(began).Round(time.Second), nodes, overlapping.Load(), settled.Round(time.Millisecond))
 	printFaults(faults, errs)
 	l.print()
 }
@@ -146,9 +155,9 @@ func (l *load) print() {
 
 func TestAHealedPartition(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, 2)
+	w := newWorld(t, 2, false)
 	l := startLoad(w, 1, 20)
-	heal, err := w.cut(w.nodes[3:]...)
+	heal, err := w.cut(false, w.nodes[3:]...)
 	w.check(err)
 	began := time.Now()
 	w.check(w.until("each side has a ring of its own", func() bool { return len(w.nodes[0].ring()) == 3 && len(w.nodes[4].ring()) == 2 }))

@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,8 @@ var kinds = []kind{
 	{"join and leave", "the router listed the new node", 0, join},
 	{"partition of one node", "nftables counted drops", 1, partition},
 	{"partition of two nodes", "nftables counted drops", 2, partition},
+	{"one-way partition", "nftables counted drops", 1, deafen},
+	{"upgrade or rollback", "its metrics were the other release's", 0, changeRelease},
 	{"overwritten origin file", "a read gave the new version", 0, overwrite},
 	{"S3 origin down", "it refused a request", 0, breakOrigin},
 	{"damaged pages", "the node counted damage", 1, damage},
@@ -120,6 +123,7 @@ func join(f *fault) error {
 	m.busy.Lock()
 	defer m.busy.Unlock()
 	m.id = fmt.Sprint("guest", f.random.IntN(1000))
+	m.released.Store(w.mixed && f.random.IntN(2) == 0)
 	if err := errors.Join(os.RemoveAll(m.dir()), m.start()); err != nil {
 		return err
 	}
@@ -128,10 +132,32 @@ func join(f *fault) error {
 	return errors.Join(err, m.stop())
 }
 
-func partition(f *fault) error {
-	heal, err := f.world().cut(f.victims...)
-	time.Sleep(f.lasts + 2*time.Second)
+func partition(f *fault) error { return f.cut(false) }
+func deafen(f *fault) error    { return f.cut(true) }
+
+func (f *fault) cut(oneWay bool) error {
+	heal, err := f.world().cut(oneWay, f.victims...)
+	time.Sleep(f.lasts + time.Second)
 	return errors.Join(err, heal())
+}
+
+// changeRelease leaves the first node new and the last one released, so that the cluster stays mixed.
+func changeRelease(f *fault) error {
+	m := f.world().nodes[nodes-2-f.random.IntN(2)]
+	m.busy.Lock()
+	defer m.busy.Unlock()
+	err := m.stop()
+	if m.released.Store(f.world().mixed && !m.released.Load()); m.released.Load() {
+		err = errors.Join(err, os.RemoveAll(m.dir())) // the release can't open a newer folder
+	}
+	if err = errors.Join(err, m.start()); err != nil {
+		return err
+	}
+	page, err := m.fetch(patience, "/metrics", nil)
+	if err == nil && bytes.Contains(page, []byte("lakecache_silent_writers")) == m.released.Load() {
+		return errors.New("it runs the same release as before")
+	}
+	return err
 }
 
 func overwrite(f *fault) error {

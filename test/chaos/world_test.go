@@ -44,9 +44,12 @@ const (
 type world struct {
 	t      *testing.T
 	subnet int
+	mixed  bool // whether some nodes run the last release
 	lake   *lakeFiles
 	bucket *bucket
 	http   *http.Client
+
+	programs struct{ node, router, released string }
 
 	nodes         []*machine
 	spare, router *machine // the spare is for nodes that join
@@ -54,14 +57,14 @@ type world struct {
 
 // A machine runs one daemon at a time.
 type machine struct {
-	world   *world
-	name    string // of its namespace and its link
-	program string
-	disk    string
+	world *world
+	name  string // of its namespace and its link
+	disk  string
 
 	// outages is odd while the daemon may fail to answer, and rises at each change.
-	outages atomic.Int64
-	daemon  atomic.Pointer[child.Daemon]
+	outages  atomic.Int64
+	daemon   atomic.Pointer[child.Daemon]
+	released atomic.Bool // whether it runs the last release; changed only while it is down
 
 	busy sync.Mutex // held by the fault that has the machine, and guards the rest
 	id   string
@@ -69,13 +72,15 @@ type machine struct {
 	logs []*child.Daemon
 }
 
-func newWorld(t *testing.T, subnet int) *world {
-	w := &world{t: t, subnet: subnet, lake: newLake(t), http: &http.Client{Transport: &http.Transport{IdleConnTimeout: time.Second}}}
+func newWorld(t *testing.T, subnet int, mixed bool) *world {
+	w := &world{t: t, subnet: subnet, mixed: mixed, lake: newLake(t), http: &http.Client{Transport: &http.Transport{IdleConnTimeout: time.Second}}}
 	bridge := fmt.Sprint("bridge", subnet)
 	w.check(run("ip link add %[1]s type bridge; ip addr add %[2]s/24 dev %[1]s; ip link set %[1]s up", bridge, w.address(1)))
 	w.bucket = newBucket(w)
-	add := func(id, program string, host int) *machine {
-		m := &machine{world: w, name: fmt.Sprint(id, "-", subnet), program: cluster.Program(t, program), disk: sandbox.Tmpfs(t, diskBytes), id: id, host: host}
+	w.programs.node, w.programs.router = cluster.Program(t, "cachenode"), cluster.Program(t, "affinity-router")
+	w.programs.released = cluster.Tool(t, "release", "bin/cachenode")
+	add := func(id string, host int) *machine {
+		m := &machine{world: w, name: fmt.Sprint(id, "-", subnet), disk: sandbox.Tmpfs(t, diskBytes), id: id, host: host}
 		m.outages.Store(1)
 		w.check(run(`ip netns add %[1]s; ip link add %[1]s type veth peer name eth0 netns %[1]s; ip link set %[1]s master %[2]s up
 			ip -n %[1]s addr add %[3]s/24 dev eth0; ip -n %[1]s link set eth0 up; ip -n %[1]s link set lo up`, m.name, bridge, w.address(host)))
@@ -83,9 +88,10 @@ func newWorld(t *testing.T, subnet int) *world {
 		return m
 	}
 	for i := range nodes {
-		w.nodes = append(w.nodes, add(fmt.Sprint("node", i), "cachenode", firstHost+i))
+		w.nodes = append(w.nodes, add(fmt.Sprint("node", i), firstHost+i))
+		w.nodes[i].released.Store(mixed && i >= nodes-2)
 	}
-	w.spare, w.router = add("spare", "cachenode", spareHost), add("router", "affinity-router", routerHost)
+	w.spare, w.router = add("spare", spareHost), add("router", routerHost)
 	for _, m := range append(slices.Clone(w.nodes), w.router) {
 		w.check(m.start())
 	}
@@ -115,13 +121,19 @@ func (m *machine) dir() string { return filepath.Join(m.disk, "cache") }
 
 func (m *machine) start() error {
 	w, ip := m.world, m.world.address(m.host)
-	args := []string{"netns", "exec", m.name, m.program, "--insecure", "--http", ip + ":7070", "--grpc", ip + ":7071", "--gossip", ip + ":7072"}
+	program, tables := w.programs.node, w.bucket.uri+objectsTrusted
+	if m == w.router {
+		program = w.programs.router
+	} else if m.released.Load() {
+		program, tables = w.programs.released, w.bucket.uri
+	}
+	args := []string{"netns", "exec", m.name, program, "--insecure", "--http", ip + ":7070", "--grpc", ip + ":7071", "--gossip", ip + ":7072"}
 	// As in a cluster behind a stale DNS name, some seeds have moved away.
 	for _, host := range []int{routerHost, firstHost, firstHost + 1} {
 		args = append(args, "--join", w.address(host)+":7072")
 	}
 	if m != w.router {
-		args = append(args, "--admin", ip+":7073", "--id", m.id, "--dir", m.dir(), "--mount", "lake="+w.lake.dir, "--mount", "tables="+w.bucket.uri,
+		args = append(args, "--admin", ip+":7073", "--id", m.id, "--dir", m.dir(), "--mount", "lake="+w.lake.dir, "--mount", "tables="+tables,
 			"--capacity=24MiB", "--page-size=64KiB", "--min-free=0", "--verify=always", "--revalidate-after", revalidateAfter.String())
 	}
 	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
@@ -259,13 +271,17 @@ func (w *world) until(what string, condition func() bool) error {
 }
 
 // cut drops all that passes between some machines and the others, until heal is called. That fails
-// unless a packet was dropped. Packets go as they arrive, at either end, so that no sender is told.
-func (w *world) cut(side ...*machine) (heal func() error, err error) {
+// unless a packet was dropped. Packets go as they arrive, at either end, so that no sender is told. With
+// oneWay, only what is sent to those machines is dropped.
+func (w *world) cut(oneWay bool, side ...*machine) (heal func() error, err error) {
 	table, hosts := "cut_"+side[0].id, ""
 	for _, m := range side {
 		hosts += w.address(m.host) + ","
 	}
 	all := append(slices.Clone(w.nodes), w.spare, w.router)
+	if oneWay {
+		all = side
+	}
 	for _, m := range all {
 		from := "{" + hosts + "}"
 		if slices.Contains(side, m) {

@@ -28,11 +28,12 @@ const (
 	writers        = 2
 	objectReaders  = 2
 	writeEvery     = 150 * time.Millisecond
-	objectsTrusted = "writable&immutable_for=1h&immutable=*.orc&list_for=1h&stale_if_error=1h"
+	objectsTrusted = "&immutable_for=1h&immutable=*.orc&list_for=1h&stale_if_error=1h"
 )
 
 // A bucket is a second origin, in MinIO, that is changed only through the cache. The nodes are told to
-// trust all of it for an hour, so only a write notice can make them see a change.
+// trust all of it for an hour, so only a write notice can make them see a change. Those of the last release
+// have no such options, and promise only to see a write within a second.
 type bucket struct {
 	uri     string
 	objects []*object
@@ -48,10 +49,12 @@ type object struct {
 
 	mu     sync.Mutex
 	writes []write
-	acked  int // the last write that was acknowledged
 }
 
-type write struct{ deletes, acked bool }
+type write struct {
+	deletes bool
+	acked   time.Time // zero unless it was acknowledged
+}
 
 func newBucket(w *world) *bucket {
 	server := minio.Start(w.t)
@@ -59,7 +62,7 @@ func newBucket(w *world) *bucket {
 	w.check(err)
 	l, err := net.Listen("tcp", w.address(1)+":0")
 	w.check(err)
-	b := &bucket{uri: server.MakeBucket(w.t, "tables").URI("http://"+l.Addr().String()) + "&" + objectsTrusted}
+	b := &bucket{uri: server.MakeBucket(w.t, "tables").URI("http://"+l.Addr().String()) + "&writable"}
 	proxy := &httputil.ReverseProxy{
 		Rewrite:      func(r *httputil.ProxyRequest) { r.SetURL(target); r.Out.Host = r.In.Host },
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
@@ -79,15 +82,24 @@ func newBucket(w *world) *bucket {
 		if i%3 > 0 {
 			key = fmt.Sprint("db/t/", i, []string{".orc", ".csv"}[i%3-1])
 		}
-		b.objects = append(b.objects, &object{key: key, writes: []write{{deletes: true, acked: true}}})
+		b.objects = append(b.objects, &object{key: key, writes: []write{{deletes: true, acked: time.Unix(0, 0)}}})
 	}
 	return b
 }
 
-func (o *object) lastAcked() int {
+// lastAcked returns the last write that a call to m must see, if it begins now.
+func (o *object) lastAcked(m *machine) int {
+	by := time.Now()
+	if m.released.Load() {
+		by = by.Add(-revalidateAfter)
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.acked
+	last := len(o.writes) - 1
+	for o.writes[last].acked.IsZero() || o.writes[last].acked.After(by) {
+		last--
+	}
+	return last
 }
 
 // allows reports whether a generation, or with -1 no object, may be seen by a call that began after a
@@ -96,7 +108,7 @@ func (o *object) allows(generation, acked int) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for i, w := range o.writes {
-		if (i >= acked || !w.acked) && (w.deletes && generation < 0 || !w.deletes && generation == i) {
+		if (i >= acked || w.acked.IsZero()) && (w.deletes && generation < 0 || !w.deletes && generation == i) {
 			return true
 		}
 	}
@@ -184,7 +196,7 @@ func (l *load) write(o *object, m *machine, deletes bool) {
 	l.ledger.acked.Add(1)
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.writes[generation].acked, o.acked = true, generation
+	o.writes[generation].acked = time.Now()
 }
 
 func (l *load) complain(count *atomic.Int64, m *machine, format string, args ...any) {
@@ -194,7 +206,7 @@ func (l *load) complain(count *atomic.Int64, m *machine, format string, args ...
 }
 
 func (l *load) readObject(o *object, m *machine) {
-	acked := o.lastAcked()
+	acked := o.lastAcked(m)
 	status, data, err := l.send(m, http.MethodGet, "/"+o.key, nil)
 	generation := len(data) - objectBytes
 	if status == http.StatusNotFound {
@@ -217,7 +229,7 @@ func (l *load) readObject(o *object, m *machine) {
 func (l *load) listObjects(m *machine) {
 	acked := map[*object]int{}
 	for _, o := range l.world.bucket.objects {
-		acked[o] = o.lastAcked()
+		acked[o] = o.lastAcked(m)
 	}
 	var listing struct {
 		Contents []struct {
