@@ -80,6 +80,8 @@ type AdoptRunsResponse struct {
 	CopiedBytes int64                  `protobuf:"varint,1,opt,name=copied_bytes,json=copiedBytes,proto3" json:"copied_bytes,omitempty"`
 	// Bytes that are of no use here, or found no room, so that asking again won't help.
 	DeclinedBytes int64 `protobuf:"varint,2,opt,name=declined_bytes,json=declinedBytes,proto3" json:"declined_bytes,omitempty"`
+	// Those of them that found no room.
+	NoRoomBytes   int64 `protobuf:"varint,3,opt,name=no_room_bytes,json=noRoomBytes,proto3" json:"no_room_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,6 +130,13 @@ func (x *AdoptRunsResponse) GetDeclinedBytes() int64 {
 	return 0
 }
 
+func (x *AdoptRunsResponse) GetNoRoomBytes() int64 {
+	if x != nil {
+		return x.NoRoomBytes
+	}
+	return 0
+}
+
 var File_api_copier_proto protoreflect.FileDescriptor
 
 const file_api_copier_proto_rawDesc = "" +
@@ -135,10 +144,11 @@ const file_api_copier_proto_rawDesc = "" +
 	"\x10api/copier.proto\x12\flakecache.v1\x1a\x10api/footer.proto\x1a\x10api/upkeep.proto\"o\n" +
 	"\x10AdoptRunsRequest\x12.\n" +
 	"\x04file\x18\x01 \x01(\v2\x1a.lakecache.v1.AdoptRequestR\x04file\x12+\n" +
-	"\x04runs\x18\x02 \x03(\v2\x17.lakecache.v1.ByteRangeR\x04runs\"]\n" +
+	"\x04runs\x18\x02 \x03(\v2\x17.lakecache.v1.ByteRangeR\x04runs\"\x81\x01\n" +
 	"\x11AdoptRunsResponse\x12!\n" +
 	"\fcopied_bytes\x18\x01 \x01(\x03R\vcopiedBytes\x12%\n" +
-	"\x0edeclined_bytes\x18\x02 \x01(\x03R\rdeclinedBytes2V\n" +
+	"\x0edeclined_bytes\x18\x02 \x01(\x03R\rdeclinedBytes\x12\"\n" +
+	"\rno_room_bytes\x18\x03 \x01(\x03R\vnoRoomBytes2V\n" +
 	"\x06Copier\x12L\n" +
 	"\tAdoptRuns\x12\x1e.lakecache.v1.AdoptRunsRequest\x1a\x1f.lakecache.v1.AdoptRunsResponseB$Z\"github.com/lakecache/lakecache/apib\x06proto3"
 

@@ -558,7 +558,9 @@ type NodeOverview struct {
 	// The names of the mounts that it serves over WebHDFS.
 	WebhdfsMounts []string `protobuf:"bytes,5,rep,name=webhdfs_mounts,json=webhdfsMounts,proto3" json:"webhdfs_mounts,omitempty"`
 	// When a node was lost or left.
-	GoneSince     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=gone_since,json=goneSince,proto3" json:"gone_since,omitempty"`
+	GoneSince *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=gone_since,json=goneSince,proto3" json:"gone_since,omitempty"`
+	// It runs the first release, so the figures that it lacks, such as day_written_bytes, are unknown.
+	FirstRelease  bool `protobuf:"varint,7,opt,name=first_release,json=firstRelease,proto3" json:"first_release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -633,6 +635,13 @@ func (x *NodeOverview) GetGoneSince() *timestamppb.Timestamp {
 		return x.GoneSince
 	}
 	return nil
+}
+
+func (x *NodeOverview) GetFirstRelease() bool {
+	if x != nil {
+		return x.FirstRelease
+	}
+	return false
 }
 
 type ScopeOverview struct {
@@ -1142,7 +1151,7 @@ type SelfReport struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Findings    []*Finding             `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
 	FailedReads []*FailedReads         `protobuf:"bytes,2,rep,name=failed_reads,json=failedReads,proto3" json:"failed_reads,omitempty"`
-	// The endpoint of each mount that has one, by name.
+	// The endpoint of each S3 mount by its URI's bucket, or empty for the default.
 	Endpoints map[string]string `protobuf:"bytes,3,rep,name=endpoints,proto3" json:"endpoints,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The policy's rules that cover nothing that this node holds or has lately read.
 	UnmatchedRules []*UnmatchedRule `protobuf:"bytes,15,rep,name=unmatched_rules,json=unmatchedRules,proto3" json:"unmatched_rules,omitempty"`
@@ -1285,7 +1294,9 @@ type FailedReads struct {
 	Count     int64                  `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
 	LastError string                 `protobuf:"bytes,3,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
 	// Whether the last was within a minute.
-	Ongoing       bool `protobuf:"varint,4,opt,name=ongoing,proto3" json:"ongoing,omitempty"`
+	Ongoing bool `protobuf:"varint,4,opt,name=ongoing,proto3" json:"ongoing,omitempty"`
+	// These are the requests that it refused instead.
+	Denied        bool `protobuf:"varint,5,opt,name=denied,proto3" json:"denied,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1344,6 +1355,13 @@ func (x *FailedReads) GetLastError() string {
 func (x *FailedReads) GetOngoing() bool {
 	if x != nil {
 		return x.Ongoing
+	}
+	return false
+}
+
+func (x *FailedReads) GetDenied() bool {
+	if x != nil {
+		return x.Denied
 	}
 	return false
 }
@@ -1506,7 +1524,7 @@ const file_api_overview_proto_rawDesc = "" +
 	"\x05admin\x18\x05 \x01(\tR\x05admin\x12\x18\n" +
 	"\awebhdfs\x18\x06 \x01(\tR\awebhdfs\x12\x16\n" +
 	"\x06gossip\x18\a \x01(\tR\x06gossip\x12\x16\n" +
-	"\x06weight\x18\b \x01(\x05R\x06weight\"\x98\x02\n" +
+	"\x06weight\x18\b \x01(\x05R\x06weight\"\xbd\x02\n" +
 	"\fNodeOverview\x12,\n" +
 	"\x06member\x18\x01 \x01(\v2\x14.lakecache.v1.MemberR\x06member\x12,\n" +
 	"\x06health\x18\x02 \x01(\x0e2\x14.lakecache.v1.HealthR\x06health\x12\x14\n" +
@@ -1514,7 +1532,8 @@ const file_api_overview_proto_rawDesc = "" +
 	"\x06status\x18\x04 \x01(\v2\x1c.lakecache.v1.StatusResponseR\x06status\x12%\n" +
 	"\x0ewebhdfs_mounts\x18\x05 \x03(\tR\rwebhdfsMounts\x129\n" +
 	"\n" +
-	"gone_since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tgoneSince\"\x82\x02\n" +
+	"gone_since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tgoneSince\x12#\n" +
+	"\rfirst_release\x18\a \x01(\bR\ffirstRelease\"\x82\x02\n" +
 	"\rScopeOverview\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x1d\n" +
 	"\n" +
@@ -1571,13 +1590,14 @@ const file_api_overview_proto_rawDesc = "" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x18\n" +
 	"\anearest\x18\x03 \x01(\tR\anearest\x12\x1a\n" +
-	"\bdistance\x18\x04 \x01(\x03R\bdistance\"r\n" +
+	"\bdistance\x18\x04 \x01(\x03R\bdistance\"\x8a\x01\n" +
 	"\vFailedReads\x12\x14\n" +
 	"\x05mount\x18\x01 \x01(\tR\x05mount\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x1d\n" +
 	"\n" +
 	"last_error\x18\x03 \x01(\tR\tlastError\x12\x18\n" +
-	"\aongoing\x18\x04 \x01(\bR\aongoing\"a\n" +
+	"\aongoing\x18\x04 \x01(\bR\aongoing\x12\x16\n" +
+	"\x06denied\x18\x05 \x01(\bR\x06denied\"a\n" +
 	"\vOriginTrial\x12\x14\n" +
 	"\x05mount\x18\x01 \x01(\tR\x05mount\x12\x1d\n" +
 	"\n" +

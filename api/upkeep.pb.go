@@ -86,7 +86,7 @@ const (
 	DrainState_DRAIN_STATE_LEAVING DrainState = 2
 	// Off the ring, with everything handed over. The node can be stopped.
 	DrainState_DRAIN_STATE_DRAINED DrainState = 3
-	// Some bytes could not be handed over, and error says why. Start again, or cancel.
+	// Some bytes could not be handed over or kept, and error says why. The node is on the ring.
 	DrainState_DRAIN_STATE_FAILED DrainState = 4
 )
 

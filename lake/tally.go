@@ -148,7 +148,7 @@ type Figures struct {
 	// Client is the one client behind all of a query's reads, or empty if there were several.
 	Client string
 	Tally
-	// Errors counts the reads that failed.
+	// Errors counts the reads, opens and listings that failed. A missing file is no error.
 	Errors      int64
 	First, Last time.Time
 }

@@ -208,10 +208,7 @@ func (g *Gossip) Leave(ctx context.Context) error {
 		return nil // memberlist would panic after a shutdown
 	}
 
-	for address := range g.roster.addresses() {
-		// If this is lost, the same news follows by gossip.
-		_ = g.list.SendToAddress(memberlist.Address{Addr: address}, []byte(farewell+g.roster.self))
-	}
+	g.tellAll(farewell + g.roster.self)
 	wait := max(2*g.config.probeInterval, time.Second)
 	if deadline, ok := ctx.Deadline(); ok {
 		wait = min(wait, time.Until(deadline)/2)
@@ -226,6 +223,13 @@ func (g *Gossip) Leave(ctx context.Context) error {
 		return fmt.Errorf("gossip: leave: %w", err)
 	}
 	return nil
+}
+
+// tellAll sends every live member a packet. If one is lost, the same news follows by gossip.
+func (g *Gossip) tellAll(message string) {
+	for address := range g.roster.addresses() {
+		_ = g.list.SendToAddress(memberlist.Address{Addr: address}, []byte(message))
+	}
 }
 
 // Close stops the gossip and frees its address. Without [Gossip.Leave] first, the others take it

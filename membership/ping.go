@@ -16,19 +16,35 @@ func (g *Gossip) Ping() (unanswered []string) {
 	entries := slices.Collect(maps.Values(g.roster.winners()))
 	g.roster.mu.Unlock()
 
-	answered := make([]bool, len(entries))
+	for i, answered := range g.pingAll(entries) {
+		if !answered {
+			unanswered = append(unanswered, entries[i].ID)
+		}
+	}
+	slices.Sort(unanswered)
+	return unanswered
+}
+
+// Twins returns the running processes that are ignored, because one that started later has their ID.
+// It pings them, since a node that has crashed and restarted seems for a while to have a twin.
+func (g *Gossip) Twins() (twins []Member) {
+	entries := slices.Collect(maps.Values(g.roster.outranked()))
+	for i, answered := range g.pingAll(entries) {
+		if answered {
+			twins = append(twins, entries[i].Member)
+		}
+	}
+	return twins
+}
+
+func (g *Gossip) pingAll(entries []*entry) (answered []bool) {
+	answered = make([]bool, len(entries))
 	var wg sync.WaitGroup
 	for i, e := range entries {
 		wg.Go(func() { answered[i] = e.name == g.roster.self || g.ping(e) || g.ping(e) })
 	}
 	wg.Wait()
-	for i, e := range entries {
-		if !answered[i] {
-			unanswered = append(unanswered, e.ID)
-		}
-	}
-	slices.Sort(unanswered)
-	return unanswered
+	return answered
 }
 
 func (g *Gossip) ping(e *entry) bool {

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// A member that crashed is remembered, and its address tried, for lostFor; up to maxLost are.
+	// A member that crashed counts as lost, and its address is tried, for lostFor; up to maxLost are.
 	lostFor = 10 * time.Minute
 	maxLost = 1024
 
@@ -63,6 +63,7 @@ type roster struct {
 	mu        sync.Mutex // leaf lock
 	live      map[string]*entry
 	lost      map[identity]lostMember
+	absent    absences
 	digest    uint64 // the XOR of the live entries' hashes
 	changedAt time.Time
 }
@@ -70,7 +71,7 @@ type roster struct {
 func newRoster(self string, log *slog.Logger) *roster {
 	return &roster{
 		self: self, log: log, changed: make(chan struct{}, 1),
-		live: map[string]*entry{}, lost: map[identity]lostMember{},
+		live: map[string]*entry{}, lost: map[identity]lostMember{}, absent: absences{},
 	}
 }
 
@@ -91,6 +92,11 @@ func (r *roster) NotifyUpdate(n *memberlist.Node) {
 	old := r.replace(n.Name, e)
 	e.Leaving = e.Leaving || old != nil && old.Leaving // a farewell can overtake older news
 	delete(r.lost, p.identity())
+	if e.Leaving {
+		r.noteAbsent(e)
+	} else if e.Role == Node {
+		delete(r.absent, e.ID)
+	}
 	r.mu.Unlock()
 
 	if old == nil && n.Name != r.self {
@@ -105,6 +111,9 @@ func (r *roster) NotifyLeave(n *memberlist.Node) {
 	crashed := old != nil && !old.Leaving && r.winners()[old.identity()] == nil
 	if crashed && len(r.lost) < maxLost {
 		r.lost[old.identity()] = lostMember{old.Member, time.Now()}
+	}
+	if crashed {
+		r.noteAbsent(old)
 	}
 	r.mu.Unlock()
 
@@ -123,6 +132,7 @@ func (r *roster) markLeaving(name string) {
 	if e := r.live[name]; e != nil {
 		e.Leaving = true
 		r.replace(name, e)
+		r.noteAbsent(e)
 	}
 }
 
@@ -141,11 +151,28 @@ func (r *roster) replace(name string, e *entry) (old *entry) {
 		r.live[name] = e
 	}
 	r.changedAt = time.Now()
+	r.signal()
+	return old
+}
+
+func (r *roster) signal() {
 	select {
 	case r.changed <- struct{}{}:
 	default:
 	}
-	return old
+}
+
+// outranked returns the processes that another with their ID outranks, by their name in memberlist.
+func (r *roster) outranked() map[string]*entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	winners, outranked := r.winners(), map[string]*entry{}
+	for name, e := range r.live {
+		if !e.Leaving && winners[e.identity()] != e {
+			outranked[name] = e
+		}
+	}
+	return outranked
 }
 
 // winners returns the process that counts for each identity. It needs r.mu.

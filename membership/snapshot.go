@@ -22,6 +22,12 @@ type Snapshot struct {
 	// Lost are the cache nodes that stopped answering in the last ten minutes, without leaving, and
 	// are not back.
 	Lost []Member
+	// Absent are the cache nodes that crashed or left, at any time and in any member's sight.
+	Absent []Absence
+	// Ignored says that a process which started later has this one's ID, and takes its place in the lists.
+	Ignored bool
+	// Since is when this member came by this view.
+	Since time.Time
 
 	// Ring is never nil, but it is empty if no node is live or all are draining.
 	Ring *ring.Ring
@@ -47,7 +53,8 @@ func find(sorted []Member, id string) (Member, bool) {
 
 func (s *Snapshot) sameMembers(other *Snapshot) bool {
 	return s.Self == other.Self && slices.Equal(s.Nodes, other.Nodes) && slices.Equal(s.Draining, other.Draining) &&
-		slices.Equal(s.Routers, other.Routers) && slices.Equal(s.Lost, other.Lost)
+		slices.Equal(s.Routers, other.Routers) && slices.Equal(s.Lost, other.Lost) &&
+		slices.Equal(s.Absent, other.Absent) && s.Ignored == other.Ignored
 }
 
 // reviewEvery is how often the roster is looked at for what only time changes.
@@ -107,6 +114,10 @@ func (g *Gossip) publish() (wanted []ring.Member, complete bool) {
 	next := &Snapshot{
 		Self: g.process().Member,
 		Lost: slices.DeleteFunc(lost, func(m Member) bool { return m.Role != Node }),
+		// One that is among the live ones has gone only since they were listed.
+		Absent:  slices.DeleteFunc(g.roster.absences(), func(a Absence) bool { return slices.Contains(live, a.Member) }),
+		Ignored: g.roster.outranked()[g.roster.self] != nil,
+		Since:   time.Now(),
 	}
 	var nodes []Member
 	for _, m := range live {

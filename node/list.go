@@ -79,7 +79,10 @@ func (n *Node) list(ctx context.Context, r *lake.Request, folder string, q origi
 	if tally.Elapsed, tally.ClientCalls[lake.CallList] = tally.OriginTime, 1; listing.Stale {
 		tally.Stale = 1
 	}
-	n.recordCall(m, r, &stats.Read{Path: lake.Path(m.Name + "/" + folder), Tally: tally, Failed: len(listing.Entries) == 0})
+	n.recordCall(m, r, &stats.Read{Path: lake.Path(m.Name + "/" + folder), Tally: tally, Failed: len(listing.Entries) == 0, Errored: isFailure(err)})
+	if isFailure(err) && r.Purpose == lake.ForClient {
+		n.stats.CountFailure(m.Name, err)
+	}
 	return listing, err
 }
 

@@ -71,9 +71,14 @@ func (n *Node) Describe(ctx context.Context, r lake.Request) (lake.Description, 
 // failed counts an error and names its operation.
 func (n *Node) failed(operation string, r *lake.Request, err error) error {
 	if r.Purpose == lake.ForClient {
-		n.stats.CountError(stats.CauseOf(err))
+		n.stats.CountFailure(r.Path.Mount(), err)
 	}
 	return fmt.Errorf("%s %.200q: %w", operation, string(r.Path), err)
+}
+
+// isFailure tells a request that failed from one whose answer is that there is no such file.
+func isFailure(err error) bool {
+	return err != nil && !errors.Is(err, lake.ErrNotFound) && !errors.Is(err, lake.ErrFolder)
 }
 
 // recordOpening counts what no read will: a HEAD, a failure, and any wait, since a read may never follow.
@@ -82,7 +87,7 @@ func (f *File) recordOpening(err error) {
 	if r.Purpose != lake.ForClient || f.opening == nil && (!r.Head || err != nil) {
 		return
 	}
-	call := stats.Read{Path: r.Path, Failed: err != nil || f.Info().Mode.IsDir(), Opening: !r.Head && err == nil}
+	call := stats.Read{Path: r.Path, Failed: err != nil || f.Info().Mode.IsDir(), Errored: isFailure(err), Opening: !r.Head && err == nil}
 	if f.opening != nil {
 		call.Tally = f.opening.Tally
 	}

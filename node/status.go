@@ -55,5 +55,11 @@ func since(window time.Duration) time.Time {
 	return time.Now().Add(-min(window, stats.Minutes*time.Minute))
 }
 
+// A Failure sums the recent requests of clients for one mount that its origin failed, or else refused.
+type Failure = stats.Failure
+
+// Failures returns those of about the last five minutes.
+func (n *Node) Failures() []Failure { return n.stats.Failures() }
+
 // SlowReads returns the last 100 slow reads, oldest first.
 func (n *Node) SlowReads() []lake.SlowRead { return n.stats.SlowReads() }

@@ -37,6 +37,24 @@ func (g *Globals) router(ctx context.Context) (*grpc.ClientConn, error) {
 	return g.dial(ctx, &api.Router_ServiceDesc)
 }
 
+// view is router for a command that sums up the nodes. With no node, its empty answer would pass for
+// that of an idle cluster.
+func (g *Globals) view(ctx context.Context) (*grpc.ClientConn, error) {
+	conn, err := g.router(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := api.NewRouterClient(conn).Cluster(ctx, &api.ClusterRequest{})
+	if err == nil && len(cluster.GetNodes()) == 0 {
+		err = errNoNodes
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
 // dial returns a connection to --router, once that has taken the credentials and shown that it has
 // the service. A node serves some of a router's calls for itself alone, which would pass for the
 // cluster's answer. The caller closes the connection.
@@ -136,6 +154,8 @@ func (g *Globals) withRemedy(err error) error {
 		return fmt.Errorf("--token: %s doesn't accept it for this; check the ID:SECRET against the --keys file, or give --secret-file", g.Router)
 	case code == codes.PermissionDenied && strings.Contains(err.Error(), "cluster secret"):
 		return fmt.Errorf("%w; give --secret-file", err)
+	case code == codes.Unimplemented && strings.Contains(err.Error(), "unknown service"):
+		return fmt.Errorf("%w; the router runs an earlier release, so upgrade it", err)
 	case errors.Is(err, lake.ErrUnknownMount):
 		return fmt.Errorf("%w; a path is MOUNT/KEY, and cachectl ls lists the mounts", err)
 	}

@@ -34,6 +34,8 @@ type grammar struct {
 	Purge purgeCommand `cmd:"" group:"Steer" help:"Remove a file, folder or scope from every node."`
 	Drain drainCommand `cmd:"" group:"Steer" help:"Hand a node's pages over and take it off the ring."`
 
+	Dismiss dismissCommand `cmd:"" group:"Steer" help:"Forget a node that is gone for good."`
+
 	Policy       policyCommand       `cmd:"" group:"Set up" help:"Work with policy files."`
 	EngineConfig engineConfigCommand `cmd:"" group:"Set up" help:"Print the settings that make a query engine read through this cluster."`
 	Completion   completionCommand   `cmd:"" group:"Set up" help:"Print the script that completes commands in a shell."`

@@ -28,18 +28,7 @@ func (doctorCommand) Run(ctx context.Context, g *Globals) error {
 	if err != nil {
 		return err
 	}
-	err = g.show(report, nil, func(p page) {
-		for _, f := range report.GetFindings() {
-			text := f.GetText()
-			if members := f.GetMembers(); len(members) > 0 {
-				text = strings.Join(members, ", ") + ": " + text
-			}
-			p.row(word(f.GetSeverity()), f.GetCheck(), text)
-			if f.GetRemedy() != "" {
-				p.row("", "", "-> "+f.GetRemedy())
-			}
-		}
-	})
+	err = g.show(report, nil, func(p page) { drawFindings(p, report.GetFindings()) })
 	problems := 0
 	for _, f := range report.GetFindings() {
 		if f.GetSeverity() == api.Severity_SEVERITY_PROBLEM {
@@ -50,4 +39,17 @@ func (doctorCommand) Run(ctx context.Context, g *Globals) error {
 		return fmt.Errorf("found %s", english.Plural(problems, "problem", ""))
 	}
 	return err
+}
+
+func drawFindings(p page, findings []*api.Finding) {
+	for _, f := range findings {
+		text := f.GetText()
+		if members := f.GetMembers(); len(members) > 0 {
+			text = strings.Join(members, ", ") + ": " + text
+		}
+		p.row(word(f.GetSeverity()), f.GetCheck(), text)
+		if f.GetRemedy() != "" {
+			p.row("", "", "-> "+f.GetRemedy())
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
@@ -46,9 +47,10 @@ func (g *Globals) show(answer any, missing []string, draw func(page)) (err error
 	if g.JSON {
 		err = g.printJSON(answer)
 	} else {
-		p := page{tabwriter.NewWriter(g.stdout, 0, 0, 2, ' ', 0)}
+		out := bufio.NewWriter(g.stdout) // which remembers a failure, as the tabwriter doesn't
+		p := page{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
 		draw(p)
-		err = p.w.Flush()
+		err = cmp.Or(p.w.Flush(), out.Flush())
 	}
 	if err == nil && len(missing) > 0 {
 		return partialError(fmt.Sprintf("this leaves out %s, which didn't answer; cachectl doctor says what to do", nodeList(missing)))
@@ -116,6 +118,15 @@ func percent(part, whole int64) string {
 		return "-"
 	}
 	return fmt.Sprintf("%.1f%%", 100*float64(part)/float64(whole))
+}
+
+// requestsOf gives the number of the clients' requests, and those to the origin by kind. Nodes of the
+// first release serve bytes without counting either.
+func requestsOf(servedBytes int64, client, origin lake.Calls) (fromClients, toOrigin string) {
+	if servedBytes > 0 && client.Total() == 0 {
+		return "unknown", "unknown"
+	}
+	return fmt.Sprint(client.Total()), byKind(origin)
 }
 
 // byKind lists requests by kind, as in "33 GET, 2 LIST".

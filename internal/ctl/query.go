@@ -28,7 +28,7 @@ func (queryCommand) Help() string {
 }
 
 func (c *queryCommand) Run(ctx context.Context, g *Globals) error {
-	conn, err := g.router(ctx)
+	conn, err := g.view(ctx)
 	if err != nil {
 		return err
 	}
@@ -80,13 +80,16 @@ func drawQuery(p page, f *api.Figures) {
 	}
 	p.row("query", f.GetName())
 	p.row("client", cmp.Or(f.GetClient(), "several"))
-	p.row("reads", fmt.Sprintf("%d, of which %d failed, from %s to %s", t.Reads, f.GetErrors(), moment(f.GetFirst().AsTime()), moment(f.GetLast().AsTime())))
+	p.row("reads", fmt.Sprintf("%d, from %s to %s", t.Reads, moment(f.GetFirst().AsTime()), moment(f.GetLast().AsTime())))
+	p.row("errors", f.GetErrors())
 	p.row("served", fmt.Sprintf("%v at a hit rate of %s, with %v fetched from the origin", lake.Size(t.Delivered()), hitRate(t), lake.Size(t.FetchedBytes)))
 	p.row("time", fmt.Sprintf("%v over all reads, with %v on the origin and %v on other nodes", rounded(t.Elapsed), rounded(t.OriginTime), rounded(t.PeerTime)))
 	if t.CheckTime > 0 {
 		p.row("", fmt.Sprintf("%v of the time on the origin went on version checks", rounded(t.CheckTime)))
 	}
-	p.row("requests", fmt.Sprintf("%s from the client; %s to the origin", byKind(t.ClientCalls), byKind(t.OriginCalls)))
+	if t.ClientCalls.Total() > 0 { // the first release doesn't count them
+		p.row("requests", fmt.Sprintf("%s from the client; %s to the origin", byKind(t.ClientCalls), byKind(t.OriginCalls)))
+	}
 	if t.Stale > 0 {
 		p.row("stale", fmt.Sprintf("%d of the answers, because the origin was failing", t.Stale))
 	}

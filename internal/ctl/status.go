@@ -1,8 +1,10 @@
 package ctl
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -38,7 +40,7 @@ func (statusCommand) Run(ctx context.Context, g *Globals) error {
 func drawStatus(p page, overview *api.OverviewResponse) {
 	well := 0
 	p.row("NODE", "HEALTH", "GRPC", "SHARE", "USED", "CAPACITY", "SERVED", "HIT RATE", "FETCHED", "WRITTEN IN 24H")
-	for _, node := range overview.GetNodes() {
+	for _, node := range slices.Concat(overview.GetNodes(), overview.GetLeft()) {
 		if node.GetHealth() == api.Health_HEALTH_OK {
 			well++
 		}
@@ -46,21 +48,35 @@ func drawStatus(p page, overview *api.OverviewResponse) {
 		if s := node.GetStatus(); s != nil {
 			hits, served := hitsOf(s)
 			p.row(append(cells, lake.Size(s.GetUsedBytes()), lake.Size(s.GetCapacityBytes()),
-				lake.Size(served), percent(hits, served), lake.Size(s.GetOriginFetchedBytes()), written(s))...)
+				lake.Size(served), percent(hits, served), lake.Size(s.GetOriginFetchedBytes()), written(node))...)
 		} else {
 			p.row(append(cells, "-", "-", "-", "-", "-", "-")...)
 		}
 	}
 	totals := overview.GetTotals()
 	p.row()
-	p.linef("%d of %s ok, %s. %v of %v used.", well, english.Plural(len(overview.GetNodes()), "node", ""),
-		english.Plural(len(overview.GetRouters()), "router", ""), lake.Size(totals.GetUsedBytes()), lake.Size(totals.GetCapacityBytes()))
+	counts := fmt.Sprintf("%d of %s ok, ", well, english.Plural(len(overview.GetNodes()), "node", ""))
+	if left := len(overview.GetLeft()); left > 0 {
+		counts += fmt.Sprintf("%d left, ", left)
+	}
+	counts += english.Plural(len(overview.GetRouters()), "router", "") + "."
+	if totals.GetCapacityBytes() > 0 { // or else no node answered
+		counts += fmt.Sprintf(" %v of %v used.", lake.Size(totals.GetUsedBytes()), lake.Size(totals.GetCapacityBytes()))
+	}
+	p.row(counts)
 	if hits, served := hitsOf(totals); served > 0 {
 		p.linef("Hit rate %s: %v served, %v fetched from the origin.", percent(hits, served), lake.Size(served), lake.Size(totals.GetOriginFetchedBytes()))
 	}
+	p.row()
+	p.linef("Health: %s.", cmp.Or(overview.GetVerdict().GetSummary(), "unknown, since the router runs an earlier release; run cachectl doctor"))
+	drawFindings(p, overview.GetVerdict().GetFindings())
 }
 
-func written(s *api.StatusResponse) string {
+func written(node *api.NodeOverview) string {
+	if node.GetFirstRelease() {
+		return "-"
+	}
+	s := node.GetStatus()
 	text := lake.Size(s.GetDayWrittenBytes()).String()
 	if budget := s.GetWriteBudgetBytes(); budget > 0 {
 		text += " of " + lake.Size(budget).String()

@@ -59,7 +59,7 @@ func (c *tablesCommand) Run(ctx context.Context, g *Globals) error {
 	if err != nil {
 		return cli.Usagef("%w", err)
 	}
-	conn, err := g.router(ctx)
+	conn, err := g.view(ctx)
 	if err != nil {
 		return err
 	}
@@ -91,9 +91,10 @@ func (c *tablesCommand) Run(ctx context.Context, g *Globals) error {
 			if r.QuotaBytes != nil && r.NodeQuotaBytes != nil {
 				quota, fullest = lake.Size(*r.QuotaBytes).String(), percent(r.FullestNodeBytes, *r.NodeQuotaBytes)
 			}
+			fromClients, toOrigin := requestsOf(r.ServedBytes, r.ClientRequests.Calls, r.OriginRequests.Calls)
 			p.row(r.Scope, lake.Size(r.UsedBytes), quota, fullest, r.Nodes,
 				lake.Size(r.ServedBytes), percent(r.HitBytes, r.ServedBytes), lake.Size(r.OriginFetchedBytes),
-				r.ClientRequests.Total(), byKind(r.OriginRequests.Calls))
+				fromClients, toOrigin)
 		}
 	})
 }

@@ -42,7 +42,7 @@ func (topCommand) Help() string {
 }
 
 func (c *topCommand) Run(ctx context.Context, g *Globals) error {
-	conn, err := g.router(ctx)
+	conn, err := g.view(ctx)
 	if err != nil {
 		return err
 	}
@@ -85,8 +85,9 @@ func drawFigures(p page, heading string, rows []*api.Figures) {
 	p.row(heading, "LAST READ", "READS", "ERRORS", "SERVED", "HIT RATE", "FETCHED", "MISSES", "REQUESTS", "TO ORIGIN")
 	for _, row := range rows {
 		t := wire.ParseTally(row.GetTally())
+		fromClients, toOrigin := requestsOf(t.Delivered(), t.ClientCalls, t.OriginCalls)
 		p.row(row.GetName(), moment(row.GetLast().AsTime()), t.Reads, row.GetErrors(),
-			lake.Size(t.Delivered()), hitRate(t), lake.Size(t.FetchedBytes), misses(t), t.ClientCalls.Total(), byKind(t.OriginCalls))
+			lake.Size(t.Delivered()), hitRate(t), lake.Size(t.FetchedBytes), misses(t), fromClients, toOrigin)
 	}
 }
 

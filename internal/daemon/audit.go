@@ -5,9 +5,13 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/lakecache/lakecache/api"
+	"github.com/lakecache/lakecache/internal/cluster/health"
 )
 
 // openAuditLog returns the logger that --audit-log asks for, or nil.
@@ -22,6 +26,7 @@ func (p *Process) openAuditLog() (*slog.Logger, error) {
 	if err := out.open(); err != nil {
 		return nil, err
 	}
+	p.report(out.findings)
 	p.tasks = append(p.tasks, out.follow)
 	p.closers = append(p.closers, func() error { return out.file.Close() })
 	return slog.New(slog.NewJSONHandler(out, nil)), nil
@@ -33,6 +38,7 @@ type auditFile struct {
 	name       string
 	log        *slog.Logger
 	complaints rate.Sometimes
+	failure    atomic.Pointer[string] // of the last write
 
 	mu   sync.Mutex // held to write to file, and by open to replace it
 	file *os.File
@@ -42,8 +48,24 @@ func (a *auditFile) Write(line []byte) (int, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	n, err := a.file.Write(line)
+	if err != nil {
+		a.failure.Store(new(err.Error()))
+	} else {
+		a.failure.Store(nil)
+	}
 	a.complain("the audit log is losing lines", err)
 	return n, err
+}
+
+func (a *auditFile) findings() []*api.Finding {
+	failure := a.failure.Load()
+	if failure == nil {
+		return nil
+	}
+	return []*api.Finding{{
+		Check: "files", Severity: health.Problem, Kind: "audit_log", Text: "is losing lines of its audit log: " + *failure,
+		Remedy: "Free some space there, or give --audit-log another file.",
+	}}
 }
 
 func (a *auditFile) complain(message string, err error) {

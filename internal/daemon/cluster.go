@@ -19,13 +19,18 @@ import (
 
 // connect prepares the way to the cache nodes, which has none to reach until the gossip runs.
 func (p *Process) connect() {
+	p.peers = p.newPeers()
+	p.fleet = &fleet.Fleet{Snapshot: p.snapshot, Conn: p.peers.Conn}
+}
+
+func (p *Process) newPeers() *client.Peers {
 	config := client.PeersConfig{Token: p.guard.PeerToken, Dial: p.network.Dial, StallTimeout: p.flags.StallTimeout, Log: p.log}
 	if p.tls != nil {
 		config.Credentials = p.tls.PeerCredentials(p.flags.TLSServerName)
 	}
-	p.peers = client.NewPeers(config)
-	p.closers = append(p.closers, p.peers.Close)
-	p.fleet = &fleet.Fleet{Snapshot: p.snapshot, Conn: p.peers.Conn}
+	peers := client.NewPeers(config)
+	p.closers = append(p.closers, peers.Close)
+	return peers
 }
 
 // otherNodes returns a node's way to the others. Under TLS every byte is copied anyway, so it is gRPC alone.
@@ -96,10 +101,19 @@ func (p *Process) bindGossip(address string, self membership.Member) (err error)
 		promauto.With(p.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(count(p.snapshot())) })
 	}
 	gauge("lakecache_ring_nodes", "Cache nodes on this member's ring.", func(s *membership.Snapshot) int { return len(s.Nodes) })
-	gauge("lakecache_lost_nodes", "Cache nodes that crashed in the last ten minutes and aren't back.", func(s *membership.Snapshot) int { return len(s.Lost) })
+	gauge("lakecache_lost_nodes", "Cache nodes that crashed, and aren't back or dismissed.", lostNodes)
 	gauge("lakecache_avoided_nodes", "Cache nodes that this member avoids until they answer.", func(*membership.Snapshot) int { return len(p.peers.Avoided()) })
 	gauge("lakecache_distinct_settings", "Different sets of settings among the cache nodes.", distinctSettings)
 	return nil
+}
+
+func lostNodes(s *membership.Snapshot) (n int) {
+	for _, a := range s.Absent {
+		if !a.Left {
+			n++
+		}
+	}
+	return n
 }
 
 func distinctSettings(s *membership.Snapshot) int {

@@ -8,8 +8,11 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"strings"
 
+	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/cli"
+	"github.com/lakecache/lakecache/internal/cluster/health"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin"
 )
@@ -38,6 +41,7 @@ func (c *cacheNode) followConfig(ctx context.Context) error {
 	if info, err := os.Stat(c.flags.Config); err != nil || !info.Mode().IsRegular() {
 		return nil //nolint:nilerr // there is no file to follow
 	}
+	c.report(c.restartFindings)
 	return c.watch("config", []string{c.flags.Config}, func([][]byte) error { return c.reloadMounts(ctx) })
 }
 
@@ -63,10 +67,23 @@ func (c *cacheNode) reloadMounts(ctx context.Context) error {
 	}
 
 	maps.DeleteFunc(values, func(name string, value any) bool { return name == "mount" || reflect.DeepEqual(value, c.values[name]) })
-	if len(values) > 0 {
-		c.log.Warn("only mounts change while the node runs; restart it for the rest", "changed", slices.Sorted(maps.Keys(values)))
+	changed := slices.Sorted(maps.Keys(values))
+	if c.unapplied.Store(&changed); len(changed) > 0 {
+		c.log.Warn("only mounts change while the node runs; restart it for the rest", "changed", changed)
 	}
 	return nil
+}
+
+func (c *cacheNode) restartFindings() []*api.Finding {
+	changed := strings.Join(*c.unapplied.Load(), ", ")
+	if changed == "" {
+		return nil
+	}
+	return []*api.Finding{{
+		Check: "files", Severity: health.Warning, Kind: "restart_needed", Subject: changed,
+		Text:   fmt.Sprintf("%s has changes that aren't in force: %s", c.flags.Config, changed),
+		Remedy: "Restart the node. Only mounts change while it runs.",
+	}}
 }
 
 func (c *cacheNode) setMounts(ctx context.Context, mounts lake.Mounts) error {

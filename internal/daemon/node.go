@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -40,6 +41,8 @@ type cacheNode struct {
 	writer   *notices.Writer
 	refusals *notices.Refusals
 	hot      *upkeep.Hot
+
+	unapplied atomic.Pointer[[]string] // the flags that the config file has changed since the start
 }
 
 // NewNode is [Registry.NewNode] for a node that mounts nothing but local folders, as the demo's do.

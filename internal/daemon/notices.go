@@ -54,6 +54,9 @@ func writesOf(mounts lake.Mounts) membership.Writes {
 // changing is called before a write to some paths. What it returns is called after it, and makes every
 // node forget what it knew of them. It refuses a write that a crash could hide for long.
 func (c *cacheNode) changing(paths ...lake.Path) (done func(), err error) {
+	if c.snapshot().Ignored {
+		return nil, fmt.Errorf("%w: another process has this node's ID, and would not hear of the write; use another node", lake.ErrOrigin)
+	}
 	uris := make([]string, len(paths))
 	for i, p := range paths {
 		uris[i], _ = upkeep.URIOf(c.node.Mounts(), p) // if its mount has just gone, "" is everything

@@ -97,12 +97,16 @@ func newLogger(flags *Common, w io.Writer) *slog.Logger {
 // Self returns the process's ID and addresses, as the cluster knows them.
 func (p *Process) Self() membership.Member { return p.snapshot().Self }
 
-// Ready reports whether the process has tried to join its cluster, and isn't draining or stopping.
-func (p *Process) Ready() bool { return p.serving.Load() && !p.Self().Draining }
+// Ready reports whether the process has tried to join its cluster, and isn't draining, stopping or
+// ignored for a twin.
+func (p *Process) Ready() bool {
+	snapshot := p.snapshot()
+	return p.serving.Load() && !snapshot.Self.Draining && !snapshot.Ignored
+}
 
 func (p *Process) setServing(serving bool) {
 	p.serving.Store(serving)
-	p.server.SetReady(serving)
+	p.server.SetReady(serving && !p.snapshot().Ignored)
 }
 
 // Run serves until ctx ends or a part fails. It then goes unready, leaves the cluster, lets the

@@ -3,15 +3,20 @@ package daemon
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/cli"
+	"github.com/lakecache/lakecache/internal/cluster/health"
 )
 
 // pollEvery is how often watched files are read. Reading them by name, rather than asking for
@@ -23,7 +28,8 @@ type watch struct {
 	flag  string
 	names []string // an empty name has no content
 	apply func(contents [][]byte) error
-	ok    prometheus.Gauge
+
+	refusal atomic.Pointer[error] // nil while the files are in force
 
 	tried, seen reading
 }
@@ -43,15 +49,32 @@ func (p *Process) watch(flag string, names []string, apply func([][]byte) error)
 	if names[0] == "" {
 		return nil
 	}
-	w := &watch{flag: flag, names: names, apply: apply, ok: prometheus.NewGauge(prometheus.GaugeOpts{
-		Name: "lakecache_file_in_force", Help: "Whether a reloaded file is in force as it now stands.", ConstLabels: prometheus.Labels{"flag": flag},
-	})}
+	w := &watch{flag: flag, names: names, apply: apply}
 	w.seen = w.read()
 	if err := w.try(); err != nil {
 		return cli.Usagef("--%s: %w", flag, err)
 	}
 	p.watches = append(p.watches, w)
-	return p.registry.Register(w.ok)
+	p.report(w.findings)
+	return p.registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "lakecache_file_in_force", Help: "Whether a reloaded file is in force as it now stands.", ConstLabels: prometheus.Labels{"flag": flag},
+	}, func() float64 { return float64(1 - len(w.findings())) }))
+}
+
+func (w *watch) findings() []*api.Finding {
+	refusal := w.refusal.Load()
+	if refusal == nil {
+		return nil
+	}
+	cause := (*refusal).Error()
+	if !strings.Contains(cause, w.names[0]) {
+		cause = w.names[0] + ": " + cause
+	}
+	return []*api.Finding{{
+		Check: "files", Severity: health.Problem, Kind: "file_refused", Subject: cause,
+		Text:   fmt.Sprintf("refuses its new --%s, and keeps the previous: %s", w.flag, cause),
+		Remedy: "Mend the file. Until then no change in it is in force, and a restart would fail.",
+	}}
 }
 
 func (w *watch) read() reading {
@@ -74,10 +97,10 @@ func (w *watch) try() error {
 		err = w.apply(w.seen.contents)
 	}
 	if err != nil {
-		w.ok.Set(0)
+		w.refusal.Store(&err)
 		return err
 	}
-	w.ok.Set(1)
+	w.refusal.Store(nil)
 	return nil
 }
 

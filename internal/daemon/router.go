@@ -35,10 +35,14 @@ func NewRouter(ctx context.Context, args []string, stdout, logs io.Writer) (*Pro
 			return err
 		}
 		p.addRouterServices()
-		return p.bindGossip(flags.Gossip, membership.Member{
+		err = p.bindGossip(flags.Gossip, membership.Member{
 			ID: "router-" + strings.ToLower(rand.Text()[:8]), Role: membership.Router,
 			HTTP: routes.Addr().String(), GRPC: grpc.Addr().String(),
 		})
+		if err == nil {
+			p.addOverview()
+		}
+		return err
 	})
 }
 
@@ -49,7 +53,6 @@ func (p *Process) addRouterServices() {
 	(&rpc.Planner{Router: router, Peers: p.peers}).Register(p.server)
 	p.addRouterUpkeep(mounts)
 	p.addShadow(&rpc.RouterShadow{AskNodes: p.askShadows})
-	p.addOverview()
 	p.addConsole()
 	p.addReport()
 	(&rpc.Stats{Source: rpc.FleetStats(p.fleet)}).Register(p.server)

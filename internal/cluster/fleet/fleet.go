@@ -17,6 +17,9 @@ import (
 // Timeout is how long [Ask] waits for a node, so that a view of the cluster takes under 2 s.
 const Timeout = 1500 * time.Millisecond
 
+// missedFor is how long a node that has crashed counts as missing from an answer.
+const missedFor = 10 * time.Minute
+
 // A Fleet is the cache nodes as one member sees them.
 type Fleet struct {
 	// Snapshot never names a node that Conn has yet to learn of.
@@ -41,8 +44,10 @@ func Ask[T any](ctx context.Context, f *Fleet, call Call[T]) (answers []Answer[T
 	defer cancel()
 	snapshot := f.Snapshot()
 	answers, missing = askEach(ctx, f, slices.Concat(snapshot.Nodes, snapshot.Draining), call)
-	for _, lost := range snapshot.Lost {
-		missing = append(missing, lost.ID)
+	for _, a := range snapshot.Absent {
+		if !a.Left && time.Since(a.Since) < missedFor {
+			missing = append(missing, a.ID)
+		}
 	}
 	slices.Sort(missing)
 	return answers, slices.Compact(missing)

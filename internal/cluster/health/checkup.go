@@ -3,6 +3,7 @@ package health
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -79,6 +80,17 @@ func (c *Checkup) describe(ctx context.Context, tried trials) (_ *api.CheckRespo
 	}
 	response.Recent = wire.Tally(recent)
 	response.Report.UnmatchedRules = c.unmatched.get(c.Node)
+	for _, f := range c.Node.Failures() {
+		response.Report.FailedReads = append(response.Report.FailedReads, &api.FailedReads{
+			Mount: validText(f.Mount), Denied: f.Denied, Count: f.Count, LastError: validText(f.LastError), Ongoing: time.Since(f.Last) < time.Minute,
+		})
+	}
+	response.Report.Endpoints = map[string]string{}
+	for m := range c.Node.Mounts().All() {
+		if scheme, bucket, _ := m.Root(); scheme == "s3" {
+			response.Report.Endpoints[bucket] = strings.TrimSuffix(m.Endpoint, "/")
+		}
+	}
 	return response, nil
 }
 

@@ -31,6 +31,15 @@ func (e *examination) disks() {
 	}
 }
 
+func (e *examination) damage() {
+	for _, id := range e.answered() {
+		if e.checks[id].GetRecent().GetMissBytes()[lake.MissDamaged.String()] > 0 {
+			e.note(Warning, "damaged", "", fmt.Sprintf("has met damaged pages in the last %v minutes, and fetched them again", recentWindow.Minutes()),
+				"Unless it has just lost power, test its disks.", id)
+		}
+	}
+}
+
 // A node is flagged if its weight is this many times what its part of the capacity would give it, or as
 // many times less.
 const (

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lakecache/lakecache/api"
+	"github.com/lakecache/lakecache/membership"
 )
 
 // An examination turns what the members reported into a verdict.
@@ -17,6 +18,10 @@ type examination struct {
 	checks   map[string]*api.CheckResponse // by ID, of the nodes that answered
 	routers  map[string]*api.CheckResponse // and of the routers
 	self     string                        // the router that is asking
+
+	settling  bool                // a member has just come or gone
+	twins     []membership.Member // the processes that are ignored
+	undrained []string            // the nodes that left without a drain
 
 	heading  string                     // of the check under way
 	findings map[[2]string]*api.Finding // by kind and subject
@@ -34,11 +39,11 @@ type check struct {
 func (e *examination) plan() []check {
 	nodes := english.Plural(len(e.checks), "node", "")
 	return []check{
-		{"nodes", []func(){e.nodes}, nodes + " up and ready"},
-		{"origins", []func(){e.origins}, "every mount is within reach of " + nodes},
+		{"nodes", []func(){e.nodes, e.unknowns, e.duplicates}, nodes + " up and ready"},
+		{"origins", []func(){e.origins, e.failedReads, e.staleAnswers}, "every mount is within reach of " + nodes},
 		{"gossip", []func(){e.gossip}, "this router and " + nodes + " see and reach each other"},
-		{"settings", []func(){e.settings, e.versionChecks}, "alike on " + nodes},
-		{"disks", []func(){e.disks, e.weights}, "in service, with room for the capacity, on " + nodes},
+		{"settings", []func(){e.settings, e.endpoints, e.versionChecks}, "alike on " + nodes},
+		{"disks", []func(){e.disks, e.damage, e.weights}, "in service, with room for the capacity, on " + nodes},
 		{"policy", []func(){e.unmatchedRules}, "no rule is in doubt, and any pins fit, on " + nodes},
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/membership"
 )
@@ -13,13 +15,11 @@ import (
 // overviewOf takes the statuses over, and drops their scopes once it has summed them.
 func overviewOf(snapshot *membership.Snapshot, checks map[string]*api.CheckResponse) *api.OverviewResponse {
 	out := &api.OverviewResponse{Scopes: sumScopes(checks), Totals: new(api.Totals)}
-	nodes := slices.Concat(snapshot.Nodes, snapshot.Draining, snapshot.Lost)
-	slices.SortFunc(nodes, func(a, b membership.Member) int { return cmp.Compare(a.ID, b.ID) })
-	for _, m := range nodes {
+	for _, m := range slices.Concat(snapshot.Nodes, snapshot.Draining) {
 		status := checks[m.ID].GetStatus()
 		out.Nodes = append(out.Nodes, &api.NodeOverview{
-			Member: memberMessage(m), Health: healthOf(snapshot, m, status), Share: snapshot.Ring.Share(m.ID), Status: status,
-			WebhdfsMounts: checks[m.ID].GetWebhdfsMounts(),
+			Member: memberMessage(m), Health: healthOf(m, status), Share: snapshot.Ring.Share(m.ID), Status: status,
+			WebhdfsMounts: checks[m.ID].GetWebhdfsMounts(), FirstRelease: status != nil && checks[m.ID].GetReport() == nil,
 		})
 		if status == nil {
 			out.Missing = append(out.Missing, m.ID)
@@ -33,16 +33,24 @@ func overviewOf(snapshot *membership.Snapshot, checks map[string]*api.CheckRespo
 		out.Totals.OriginBytes += status.GetOriginBytes()
 		out.Totals.OriginFetchedBytes += status.GetOriginFetchedBytes()
 	}
+	for _, a := range snapshot.Absent {
+		node := &api.NodeOverview{Member: memberMessage(a.Member), Health: api.Health_HEALTH_LOST, GoneSince: timestamppb.New(a.Since)}
+		if a.Left {
+			node.Health, out.Left = api.Health_HEALTH_LEFT, append(out.Left, node)
+		} else {
+			out.Nodes, out.Missing = append(out.Nodes, node), append(out.Missing, a.ID)
+		}
+	}
+	slices.Sort(out.Missing)
+	slices.SortFunc(out.Nodes, func(a, b *api.NodeOverview) int { return cmp.Compare(a.GetMember().GetId(), b.GetMember().GetId()) })
 	for _, m := range snapshot.Routers {
 		out.Routers = append(out.Routers, memberMessage(m))
 	}
 	return out
 }
 
-func healthOf(snapshot *membership.Snapshot, m membership.Member, status *api.StatusResponse) api.Health {
-	switch _, alive := snapshot.Node(m.ID); {
-	case !alive:
-		return api.Health_HEALTH_LOST
+func healthOf(m membership.Member, status *api.StatusResponse) api.Health {
+	switch {
 	case status == nil:
 		return api.Health_HEALTH_SILENT
 	case slices.ContainsFunc(status.GetDisks(), func(d *api.Disk) bool { return d.GetFault() != "" }):

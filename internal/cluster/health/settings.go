@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -83,6 +84,37 @@ func holdersOf(ids []string, byNode map[string]string) (holders map[string][]str
 		}
 	}
 	return holders, usual
+}
+
+// endpoints finds the buckets that nodes seek in different places. Pages are known by their URI
+// alone, so those nodes would pass two stores' files to each other as one's.
+func (e *examination) endpoints() {
+	holders := map[string]map[string][]string{} // by bucket, then by endpoint
+	for _, id := range e.answered() {
+		for bucket, endpoint := range e.checks[id].GetReport().GetEndpoints() {
+			if holders[bucket] == nil {
+				holders[bucket] = map[string][]string{}
+			}
+			endpoint = cmp.Or(endpoint, "the default endpoint")
+			holders[bucket][endpoint] = append(holders[bucket][endpoint], id)
+		}
+	}
+	buckets := map[string][]string{} // by the way in which the nodes are split
+	for _, bucket := range slices.Sorted(maps.Keys(holders)) {
+		var places []string
+		for _, endpoint := range slices.Sorted(maps.Keys(holders[bucket])) {
+			places = append(places, endpoint+" on "+someIDs(holders[bucket][endpoint]))
+		}
+		if len(places) > 1 {
+			split := someIDs(places)
+			buckets[split] = append(buckets[split], bucket)
+		}
+	}
+	for split, names := range buckets {
+		ids := slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(holders[names[0]]))...)))
+		e.note(Problem, "endpoints_differ", names[0], fmt.Sprintf("%s %s: at %s", english.PluralWord(len(names), "bucket", ""), someIDs(names), split),
+			"Give a bucket the same endpoint on every node. If those are two stores, a read may get either's bytes.", ids...)
+	}
 }
 
 // versionChecks suggests the settings that save version checks, if those are most of the origin's load.

@@ -119,6 +119,9 @@ func (l *Listener) review(now time.Time) {
 	case found:
 		t.lower([]string{everything}, lake.Never, l.mu.unsaid.until)
 	}
+	if snapshot.Ignored { // the writers tell its twin instead
+		t.lower([]string{everything}, 0, time.Time{})
+	}
 	l.behind.Set(float64(missing))
 	l.cfg.Cache.LimitTrust(t.roots, t.limit, t.until)
 }

@@ -38,6 +38,8 @@ type Read struct {
 	Tally           lake.Tally
 	// Failed says of another request that it doesn't show its table to exist.
 	Failed bool
+	// Errored says of another request that it failed, and for more than a name that isn't there.
+	Errored bool
 	// Check is what opening the file cost, which has been recorded already. It is part of the read's time
 	// only in the histogram and the slow log.
 	Check *lake.Tally
@@ -52,6 +54,7 @@ type Recorder struct {
 	logLimit  *rate.Limiter
 	metrics   *metrics
 	expected  atomic.Int64 // reads
+	failures  failures
 
 	mu      *backlog.Queue[Read] // leaf lock, which Record doesn't wait for
 	total   lake.Figures
@@ -89,6 +92,7 @@ func NewRecorder(slowAfter time.Duration, log *slog.Logger) *Recorder {
 		unlisted:  ledger.NewSheet(),
 	}
 	r.tables, r.clients = newAccounts(r.unlisted.Tables), newAccounts(r.unlisted.Keys)
+	r.failures.failed, r.failures.denied = newRecent[failureCounts](namesKept), newRecent[failureCounts](namesKept)
 	r.mu = backlog.New(r.count)
 	return r
 }
@@ -110,7 +114,7 @@ func (r *Recorder) lockCurrent() {
 func (r *Recorder) Record(read *Read) {
 	r.mu.Add(func(queued *Read, text *backlog.Text) {
 		queued.Table, queued.QueryID, queued.Client = lake.Scope(text.Copy(string(read.Table))), text.Copy(read.QueryID), text.Copy(read.Client)
-		queued.Ended, queued.Tally, queued.Failed = read.Ended, read.Tally, read.Failed
+		queued.Ended, queued.Tally, queued.Failed, queued.Errored = read.Ended, read.Tally, read.Failed, read.Errored
 	})
 	whole := &read.Tally
 	if read.Check != nil {
@@ -133,8 +137,8 @@ func (r *Recorder) Record(read *Read) {
 // count adds a read to the figures. It needs mu.
 func (r *Recorder) count(read *Read) {
 	one := lake.Figures{Tally: read.Tally, First: read.Ended, Last: read.Ended}
-	if read.Failed {
-		one.Errors = one.Reads
+	if read.Errored || read.Failed && one.Reads > 0 {
+		one.Errors = 1
 	}
 	r.total.Add(one)
 	exists := one.Reads > 0 || !read.Failed
