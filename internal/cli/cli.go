@@ -70,6 +70,9 @@ func Parse(grammar any, name string, args []string, stdout io.Writer, options ..
 	case err != nil:
 		return nil, Usagef("%w (see %s --help)", err, name)
 	}
+	if err := checkGuards(parsed); err != nil {
+		return nil, UsageError{err}
+	}
 	return parsed, nil
 }
 

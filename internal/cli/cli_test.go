@@ -23,6 +23,7 @@ type flags struct {
 	Wait     time.Duration
 	Weight   int
 	Insecure bool
+	Keys     string `guard:""`
 }
 
 func parse(t *testing.T, config string, args ...string) (string, error) {
@@ -41,6 +42,7 @@ func TestAConfigFileAsPeopleWriteIt(t *testing.T) {
 	const want = `["a=/x,y" "b=/z"] ["h:1" "h:2"] 65536 local 0s 2 true`
 	for _, config := range []string{
 		clean,
+		"---\n" + clean + "---\n# the end\n",
 		"\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n\r\n"),
 		strings.Replace(clean, "page-size: 64KiB", "Page_Size: 64 kib", 1),
 		strings.Replace(clean, "page-size: 64KiB", "pageSize: 65536", 1),
@@ -79,7 +81,12 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"mount: {a: /x}":                         "node.yaml:1: mount: expected a list",
 		"- weight":                               "node.yaml:1: expected lines of",
 		"#" + strings.Repeat(" ", 4<<20):         "over the limit of 4 MiB",
-		"weight: 1\nfill: 'unclosed\nwait: 1s\n": "node.yaml: ",
+		"weight: 1\nfill: 'unclosed\nwait: 1s\n": "node.yaml:4: not valid YAML",
+		"weight: 1\n---\nkeys: k.yaml":           `node.yaml:3: this follows a "---" line`,
+		"weight: 1\n...\n---\nkeys: k":           `node.yaml:4: this follows a "---" line`,
+		"weight: 1\nkeys:\n":                     "node.yaml:2: keys is empty",
+		"keys: ''":                               "node.yaml:1: keys is empty",
+		"keys: ~":                                "node.yaml:1: keys is empty",
 	} {
 		if _, err := parse(t, config); !errors.As(err, new(cli.UsageError)) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q gives %v, want %s", config, err, want)
@@ -87,6 +94,19 @@ func TestMistakesNameTheirLine(t *testing.T) {
 	}
 	if _, err := parse(t, "", "--wieght=1"); err == nil || !strings.Contains(err.Error(), `did you mean "--weight"`) {
 		t.Errorf("a mistyped flag gives %v", err)
+	}
+}
+
+func TestAnEmptyGuardIsRefusedWhereverItIsGiven(t *testing.T) {
+	if _, err := parse(t, "keys: k.yaml", "--keys", ""); err == nil || !strings.Contains(err.Error(), "--keys is empty") {
+		t.Errorf("an empty flag gives %v", err)
+	}
+	t.Setenv("LAKECACHE_KEYS", "")
+	if _, err := parse(t, ""); err == nil || !strings.Contains(err.Error(), "LAKECACHE_KEYS is empty") {
+		t.Errorf("an empty variable gives %v", err)
+	}
+	if _, err := parse(t, "keys: k.yaml"); err != nil {
+		t.Errorf("an empty variable beside a value in the file gives %v", err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -67,14 +68,10 @@ func (c *configFile) load(ctx *kong.Context) error {
 	if err != nil {
 		return fmt.Errorf("--config: %w", err)
 	}
-	var doc yaml.Node
-	if err := yaml.Unmarshal(data, &doc); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+	root, err := onlyDocument(name, data)
+	if root == nil {
+		return err
 	}
-	if len(doc.Content) == 0 || doc.Content[0].Tag == "!!null" {
-		return nil
-	}
-	root := doc.Content[0]
 	if root.Kind != yaml.MappingNode {
 		return fmt.Errorf("%s:%d: expected lines of \"key: value\", where a key is a flag's name", name, root.Line)
 	}
@@ -84,6 +81,27 @@ func (c *configFile) load(ctx *kong.Context) error {
 		}
 	}
 	return nil
+}
+
+// onlyDocument returns the root of the one YAML document in a file that isn't empty, or nil.
+func onlyDocument(name string, data []byte) (root *yaml.Node, err error) {
+	var documents []yaml.Node
+	if err := yaml.Load(data, &documents, yaml.WithAllDocuments()); err != nil {
+		if syntax, ok := errors.AsType[*yaml.LoadError](err); ok && syntax.Mark.Line > 0 {
+			return nil, fmt.Errorf("%s:%d: not valid YAML: %s", name, syntax.Mark.Line, syntax.Message)
+		}
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	for _, document := range documents {
+		switch {
+		case len(document.Content) == 0 || document.Content[0].ShortTag() == "!!null":
+		case root != nil:
+			return nil, fmt.Errorf(`%s:%d: this follows a "---" line, which starts a second document; remove that line`, name, document.Content[0].Line)
+		default:
+			root = document.Content[0]
+		}
+	}
+	return root, nil
 }
 
 // set takes one key, as page-size, page_size or pageSize.
@@ -101,6 +119,9 @@ func (c *configFile) set(flags map[string]*kong.Flag, key string, node *yaml.Nod
 	value, err := flagValue(flag, node)
 	if text, ok := value.(string); ok {
 		err = checkNumber(flag, text)
+	}
+	if err == nil && isGuard(flag) && (value == nil || value == "") {
+		return errEmptyGuard(key)
 	}
 	if err == nil && value != nil {
 		// Try it now, while the line is known.

@@ -21,15 +21,15 @@ type Common struct {
 
 	StallTimeout time.Duration `group:"Cluster" default:"400ms" help:"How long a node may answer nothing before reads from it go elsewhere."`
 
-	SecretFile    string `group:"Trust" placeholder:"FILE" help:"Cluster secrets, one a line, the first in use. Reloaded when it changes."`
-	Keys          string `group:"Trust" placeholder:"FILE" help:"Client keys, in YAML. Reloaded when it changes."`
+	SecretFile    string `group:"Trust" guard:"" placeholder:"FILE" help:"Cluster secrets, one a line, the first in use. Reloaded when it changes."`
+	Keys          string `group:"Trust" guard:"" placeholder:"FILE" help:"Client keys, in YAML. Reloaded when it changes."`
 	Insecure      bool   `group:"Trust" help:"Listen beyond loopback without both a secret and keys."`
-	TLSCert       string `group:"Trust" name:"tls-cert" placeholder:"FILE" help:"Certificate that turns TLS on for every listener. Reloaded when it changes."`
-	TLSKey        string `group:"Trust" name:"tls-key" placeholder:"FILE" help:"The certificate's private key."`
-	TLSCA         string `group:"Trust" name:"tls-ca" placeholder:"FILE" help:"Authorities to trust (default: the system's)."`
-	TLSClientAuth bool   `group:"Trust" name:"tls-client-auth" help:"Require a certificate from --tls-ca of every caller."`
+	TLSCert       string `group:"Trust" guard:"" name:"tls-cert" placeholder:"FILE" help:"Certificate that turns TLS on for every listener. Reloaded when it changes."`
+	TLSKey        string `group:"Trust" guard:"" name:"tls-key" placeholder:"FILE" help:"The certificate's private key."`
+	TLSCA         string `group:"Trust" guard:"" name:"tls-ca" placeholder:"FILE" help:"Authorities to trust (default: the system's)."`
+	TLSClientAuth bool   `group:"Trust" guard:"" name:"tls-client-auth" help:"Require a certificate from --tls-ca of every caller."`
 	TLSServerName string `group:"Trust" name:"tls-server-name" placeholder:"NAME" help:"Name that members' certificates bear (default: the address dialled)."`
-	AuditLog      string `group:"Trust" placeholder:"FILE" help:"File to which reads, writes and refusals are appended as JSON, or - for standard output."`
+	AuditLog      string `group:"Trust" guard:"" placeholder:"FILE" help:"File to which reads, writes and refusals are appended as JSON, or - for standard output."`
 
 	MaxConnections int           `group:"Process" default:"4096" help:"Most open connections on each listener."`
 	IdleTimeout    time.Duration `group:"Process" default:"1m" help:"How long a client may leave an answer unread, or a body unsent."`
