@@ -194,9 +194,21 @@ func TestConnectionsAreCapped(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	a := s.node("a", "--max-connections", "1")
-	idle, err := net.Dial("tcp", a.routes())
+	for _, address := range []string{a.Self().HTTP, a.routes()} {
+		idle, err := net.Dial("tcp", address)
+		s.check(err)
+		defer idle.Close()
+	}
+	s.expect(503, "limit of 1 connections", a.Self().HTTP, "GET /lake/db/sales/f", "")
+	s.expect(200, "ok", a.routes(), "GET /healthz", "") // the idle one gives way
+
+	busy, err := net.Dial("tcp", a.Self().GRPC)
 	s.check(err)
-	s.expect(0, "", a.routes(), "GET /healthz", "")
-	idle.Close()
-	cluster.Eventually(t, "the slot is free", func() bool { status, _ := s.call(a.routes(), "GET /healthz", ""); return status == 200 })
+	defer busy.Close()
+	over, err := net.Dial("tcp", a.Self().GRPC)
+	s.check(err)
+	defer over.Close()
+	if n, err := over.Read(make([]byte, 1)); n > 0 || err == nil {
+		t.Error("a gRPC connection past the limit is served")
+	}
 }

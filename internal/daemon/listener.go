@@ -71,14 +71,17 @@ func (l *listener) stop(ctx context.Context) error {
 	}
 }
 
-// limit makes a listener close at once the connections that are over --max-connections.
-func (p *Process) limit(l *listener) {
-	l.Listener = &limited{Listener: l.Listener, slots: make(chan struct{}, p.flags.MaxConnections)}
+// limit makes a listener close at once the connections that are over its limit.
+func (l *listener) limit(connections int) *limited {
+	limited := &limited{Listener: l.Listener, slots: make(chan struct{}, connections), makeRoom: func() {}}
+	l.Listener = limited
+	return limited
 }
 
 type limited struct {
 	net.Listener
-	slots chan struct{}
+	slots    chan struct{}
+	makeRoom func() // may close a connection
 }
 
 func (l *limited) Accept() (net.Conn, error) {
@@ -87,6 +90,9 @@ func (l *limited) Accept() (net.Conn, error) {
 		tcp, ok := conn.(*net.TCPConn)
 		if !ok { // an error, or a simulation's connection, which takes no descriptor
 			return conn, err
+		}
+		if len(l.slots) == cap(l.slots) {
+			l.makeRoom()
 		}
 		select {
 		case l.slots <- struct{}{}:

@@ -87,7 +87,7 @@ func (c *cacheNode) build(ctx context.Context) error {
 		return err
 	}
 	self.ID, self.Host, self.Settings, self.Writes = c.node.ID(), c.flags.Host, c.settings.hash(), writesOf(c.node.Mounts())
-	grpc, admin, err := c.listenRPC(c.flags.GRPC, "admin", c.flags.Admin)
+	grpc, admin, err := c.listenRPC(c.flags.GRPC, membersShare, "admin", c.flags.Admin, operatorShare)
 	if err != nil {
 		return err
 	}

@@ -53,6 +53,8 @@ type Process struct {
 	connected atomic.Pointer[membership.Snapshot] // the one that peers has
 	peersMu   sync.Mutex                          // so that an older snapshot never replaces a newer one in peers
 
+	descriptors int // the limit on open files
+
 	listeners []*listener
 	watches   []*watch
 	hangups   chan os.Signal
@@ -69,6 +71,9 @@ func newProcess(ctx context.Context, flags *Common, logs io.Writer, addresses ma
 	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	p.catchHangups()
 	err := flags.check(addresses)
+	if err == nil {
+		err = p.countDescriptors()
+	}
 	if err == nil {
 		err = p.loadTrust()
 	}

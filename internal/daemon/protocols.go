@@ -11,6 +11,14 @@ import (
 	"github.com/lakecache/lakecache/lake"
 )
 
+// clientConnections is the limit of the S3 API's listener, and of WebHDFS's.
+func (c *cacheNode) clientConnections() int {
+	if c.flags.WebHDFS != "" {
+		return c.connections(clientsShare / 2)
+	}
+	return c.connections(clientsShare)
+}
+
 // listenS3 binds the S3 API, and returns its address.
 func (c *cacheNode) listenS3() (string, error) {
 	l, err := c.listen("http", c.flags.HTTP)
@@ -20,7 +28,7 @@ func (c *cacheNode) listenS3() (string, error) {
 	c.secure(l)
 	l.server = s3api.New(s3api.Config{
 		Node: c.node, Guard: c.guard, Changing: c.changing, Domains: c.flags.s3Domains(), Log: c.log,
-		MaxConnections: c.flags.MaxConnections, StallTimeout: c.flags.IdleTimeout,
+		MaxConnections: c.clientConnections(), StallTimeout: c.flags.IdleTimeout,
 	})
 	return l.Addr().String(), nil
 }
@@ -34,7 +42,7 @@ func (c *cacheNode) listenWebHDFS() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	c.limit(l)
+	l.limit(c.clientConnections())
 	c.secure(l)
 	l.server, err = webhdfs.New(webhdfs.Config{
 		Node: c.node, Guard: c.guard, Mounts: c.flags.WebHDFSMount, Allow: c.flags.WebHDFSAllow,

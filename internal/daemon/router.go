@@ -30,7 +30,7 @@ func NewRouter(ctx context.Context, args []string, stdout, logs io.Writer) (*Pro
 	}
 	addresses := map[string]string{"http": flags.HTTP, "grpc": flags.GRPC, "gossip": flags.Gossip}
 	return newProcess(ctx, &flags.Common, logs, addresses, func(p *Process) error {
-		grpc, routes, err := p.listenRPC(flags.GRPC, "http", flags.HTTP)
+		grpc, routes, err := p.listenRPC(flags.GRPC, clientsShare, "http", flags.HTTP, clientsShare)
 		if err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package daemon
 import (
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/pprof"
 	"slices"
@@ -57,20 +58,22 @@ func hidden(m *dto.Metric, caller *auth.Caller) bool {
 }
 
 // listenRPC binds the addresses of the gRPC services and of the HTTP routes, and returns them.
-func (p *Process) listenRPC(grpcAddress, httpFlag, httpAddress string) (grpc, routes *listener, err error) {
+func (p *Process) listenRPC(grpcAddress string, grpcShare int, httpFlag, httpAddress string, httpShare int) (grpc, routes *listener, err error) {
 	if grpc, err = p.listen("grpc", grpcAddress); err != nil {
 		return nil, nil, err
 	}
-	p.limit(grpc)
+	grpc.limit(p.connections(grpcShare))
 	grpc.server = p.server
 
 	if routes, err = p.listen(httpFlag, httpAddress); err != nil {
 		return nil, nil, err
 	}
-	p.limit(routes)
+	idle := &idleConns{since: map[net.Conn]uint64{}}
+	routes.limit(p.connections(httpShare)).makeRoom = idle.closeOldest
 	p.secure(routes)
 	routes.server = httpServer{&http.Server{
 		Handler:           p.server.Handler(),
+		ConnState:         idle.track,
 		MaxHeaderBytes:    28 << 10, // net/http allows 4 KiB more
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       p.flags.IdleTimeout,
