@@ -33,6 +33,7 @@ type conn struct {
 	out     sender
 	ip      string
 	refused bool // it is past MaxConnections
+	watched bool // for stalls, so that its writes need no deadline
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -49,7 +50,6 @@ func newConn(s *Server, nc net.Conn, refused bool) *conn {
 		server:  s,
 		nc:      nc,
 		in:      bufio.NewReaderSize(nc, firstReadBufferBytes),
-		out:     newSender(nc, s.cfg.StallTimeout),
 		refused: refused,
 	}
 	c.ip, _, _ = net.SplitHostPort(nc.RemoteAddr().String())
@@ -68,7 +68,12 @@ func (c *conn) serve() {
 	}()
 
 	cfg := &c.server.cfg
-	if _, secure := c.nc.(*tls.Conn); secure {
+	stop, watched := c.watchStalls()
+	if watched {
+		defer stop()
+	}
+	c.watched, c.out = watched, newSender(c)
+	if _, secure := c.nc.(*tls.Conn); secure && !watched {
 		c.allowWrite(cfg.HeaderTimeout) // the first read shakes hands
 	}
 	x := &Exchange{conn: c}
@@ -146,6 +151,23 @@ func (c *conn) objection(err error) (status int, reason string) {
 // A deadline fails to set only on a closed connection, which the next read or write reports.
 func (c *conn) allowRead(d time.Duration)  { _ = c.nc.SetReadDeadline(time.Now().Add(d)) }
 func (c *conn) allowWrite(d time.Duration) { _ = c.nc.SetWriteDeadline(time.Now().Add(d)) }
+
+// allowStall bounds the next write, on a connection that isn't watched.
+func (c *conn) allowStall() {
+	if !c.watched {
+		c.allowWrite(c.server.cfg.StallTimeout)
+	}
+}
+
+// wasReset reports whether the client has answered our bytes by saying that it has closed.
+func (c *conn) wasReset() bool {
+	tcp, ok := c.socket().(*net.TCPConn)
+	if !ok {
+		return false
+	}
+	_, err := tcp.Write(nil)
+	return err != nil
+}
 
 func (c *conn) date() Fields {
 	if now := time.Now(); now.Unix() != c.dateSecond {

@@ -17,6 +17,8 @@ const (
 	smallBytes = 16 << 10
 	// bufferBytes holds a header and four full TLS records.
 	bufferBytes = 68 << 10
+
+	statusLine = "HTTP/1.1 "
 )
 
 var errTooLong = errors.New("the answer is longer than its Content-Length")
@@ -35,13 +37,14 @@ type Exchange struct {
 	bodyBytes int64
 	owedBytes int64 // of the answer's body
 	committed bool
+	probed    bool // the answer's first byte has left, ahead of the rest
 	sendErr   error
 }
 
 func (x *Exchange) begin() {
 	x.body = newBody(x)
 	x.closing = x.Request.ConnectionClose()
-	x.bodyBytes, x.owedBytes, x.committed, x.sendErr = 0, 0, false, nil
+	x.bodyBytes, x.owedBytes, x.committed, x.probed, x.sendErr = 0, 0, false, false, nil
 }
 
 // finish sends what is held, and reports whether the client got a whole answer.
@@ -74,9 +77,22 @@ func (x *Exchange) CheckClient() {
 		return
 	}
 	x.conn.allowRead(time.Millisecond)
-	if _, err := x.conn.in.Peek(1); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+	switch _, err := x.conn.in.Peek(1); {
+	case err == nil, errors.Is(err, os.ErrDeadlineExceeded):
+	case errors.Is(err, io.EOF) && x.body.ended() && x.stillReads():
+	default:
 		x.conn.cancel()
 	}
+}
+
+// stillReads tells a client that has only closed its own half from one that has gone, which answers a
+// byte with a reset. Every answer starts with the same byte, so that one can be sent at any time.
+func (x *Exchange) stillReads() bool {
+	if !x.committed && !x.probed {
+		x.probed = true
+		_, x.sendErr = x.conn.out.send([]byte(statusLine[:1]), false)
+	}
+	return x.sendErr == nil && !x.conn.wasReset()
 }
 
 // Abort breaks the answer off while its handler is stuck in WriteFile, so that the client retries.
@@ -122,7 +138,7 @@ func hasContent(status int) bool {
 }
 
 func (x *Exchange) appendHeader(b []byte, status int, fields Fields, length int64) []byte {
-	b = append(strconv.AppendInt(append(b, "HTTP/1.1 "...), int64(status), 10), ' ')
+	b = append(strconv.AppendInt(append(b, statusLine...), int64(status), 10), ' ')
 	b = append(append(b, http.StatusText(status)...), "\r\n"...)
 	b = append(append(b, x.conn.date()...), fields...)
 	if hasContent(status) {
@@ -194,15 +210,14 @@ func (x *Exchange) ReadFrom(src io.Reader) (int64, error) {
 		return 0, err
 	}
 	deadline := time.Now().Add(x.conn.server.cfg.StallTimeout)
-	_ = x.conn.nc.SetWriteDeadline(deadline) // fails only on a closed connection
+	x.conn.allowStall()
 	n, err := io.Copy(x.conn.nc, src)
-	_ = x.conn.nc.SetWriteDeadline(time.Time{})
 	x.owedBytes -= n
 	switch { // the error doesn't say which end failed
 	case err == nil:
 	case !errors.Is(err, os.ErrDeadlineExceeded):
 		x.CheckClient()
-	case !time.Now().Before(deadline):
+	case !x.conn.watched && !time.Now().Before(deadline):
 		x.conn.cancel()
 	}
 	if err != nil && x.conn.ctx.Err() != nil {
@@ -241,6 +256,9 @@ func (x *Exchange) copyFile(f *os.File, off, n int64) (done int64, err error) {
 // flush sends what is held. With more, the kernel waits for the bytes that follow at once.
 func (x *Exchange) flush(more bool) error {
 	if len(x.held) > 0 && x.sendErr == nil {
+		if x.probed && !x.committed {
+			x.held = append(x.held[:0], x.held[1:]...)
+		}
 		x.committed = true
 		_, x.sendErr = x.conn.out.send(x.held, more)
 	}

@@ -394,6 +394,22 @@ func TestCheckClient(t *testing.T) {
 	})
 }
 
+func TestAHalfClosedClientIsNotGone(t *testing.T) {
+	plainAndTLS(t, func(t *testing.T, secure bool) {
+		c := start(t, secure, func(x *Exchange) {
+			for !x.probed {
+				x.CheckClient()
+			}
+			x.CheckClient()
+			x.Answer(http.StatusOK, nil, fmt.Append(nil, "gone: ", x.Context().Err()))
+		}).dial(get)
+		if err := c.Conn.(interface{ CloseWrite() error }).CloseWrite(); err != nil {
+			t.Fatal(err)
+		}
+		c.want(http.StatusOK, "gone: <nil>")
+	})
+}
+
 func TestAWaitingHandlerSendsItsBodyButNotALoneHeader(t *testing.T) {
 	received := make(chan struct{})
 	c := start(t, false, func(x *Exchange) {

@@ -1,10 +1,8 @@
 package http1
 
 import (
-	"net"
 	"os"
 	"slices"
-	"time"
 )
 
 // A sender writes to a connection, and fails if the client takes nothing for too long.
@@ -19,18 +17,13 @@ type fileSender interface {
 }
 
 // A streamSender works on any connection, TLS included.
-type streamSender struct {
-	nc    net.Conn
-	stall time.Duration
-}
+type streamSender struct{ conn *conn }
 
 func (s streamSender) send(p []byte, _ bool) (sent int, err error) {
 	// A deadline for each piece tells a slow client from a stalled one.
 	for piece := range slices.Chunk(p, bufferBytes) {
-		if err := s.nc.SetWriteDeadline(time.Now().Add(s.stall)); err != nil {
-			return sent, err
-		}
-		n, err := s.nc.Write(piece)
+		s.conn.allowStall()
+		n, err := s.conn.nc.Write(piece)
 		sent += n
 		if err != nil {
 			return sent, err

@@ -6,29 +6,26 @@ import (
 	"net"
 	"os"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-func newSender(nc net.Conn, stall time.Duration) sender {
-	if tcp, ok := nc.(*net.TCPConn); ok {
+func newSender(c *conn) sender {
+	if tcp, ok := c.nc.(*net.TCPConn); ok {
 		if raw, err := tcp.SyscallConn(); err == nil {
-			s := &socketSender{tcp: tcp, raw: raw, stall: stall}
+			s := &socketSender{raw: raw}
 			s.onWritable = s.advance
 			return s
 		}
 	}
-	return streamSender{nc, stall}
+	return streamSender{c}
 }
 
 // A socketSender makes its own system calls: package net has neither MSG_MORE nor a sendfile that
 // leaves the position of a shared file alone.
 type socketSender struct {
-	tcp        *net.TCPConn
 	raw        syscall.RawConn
-	stall      time.Duration
 	onWritable func(fd uintptr) bool // advance, bound once so that no write allocates
 
 	job job
@@ -41,8 +38,7 @@ type job struct {
 	file     *os.File
 	off, end int64
 
-	waited bool // the socket was full, so a deadline is set
-	err    error
+	err error
 }
 
 func (s *socketSender) send(p []byte, more bool) (int, error) {
@@ -63,10 +59,6 @@ func (s *socketSender) run(j job) (int64, error) {
 	err := s.raw.Write(s.onWritable)
 	if err == nil {
 		err = s.job.err
-		// A deadline that has passed is left in place, and fails every later write at once.
-		if s.job.waited {
-			_ = s.tcp.SetWriteDeadline(time.Time{}) // fails only on a closed connection
-		}
 	}
 	sent := s.job.off - j.off
 	s.job = job{}
@@ -82,9 +74,7 @@ func (s *socketSender) advance(fd uintptr) bool {
 		case err == nil:
 			j.err = io.ErrUnexpectedEOF // the file has shrunk
 		case errors.Is(err, unix.EAGAIN):
-			j.waited = true
-			j.err = s.tcp.SetWriteDeadline(time.Now().Add(s.stall))
-			return j.err != nil
+			return false
 		case !errors.Is(err, unix.EINTR):
 			j.err = err
 		}

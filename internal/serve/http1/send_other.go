@@ -2,9 +2,6 @@
 
 package http1
 
-import (
-	"net"
-	"time"
-)
+func newSender(c *conn) sender { return streamSender{c} }
 
-func newSender(nc net.Conn, stall time.Duration) sender { return streamSender{nc, stall} }
+func (*conn) watchStalls() (stop func(), ok bool) { return nil, false }
