@@ -23,7 +23,8 @@ type drainCommand struct {
 
 func (drainCommand) Help() string {
 	return "The node copies its pages to those that inherit them, and goes on serving meanwhile. " +
-		"The command waits until the node can be stopped; if it is interrupted, the hand-over goes on." +
+		"The command waits until the node can be stopped; if it is interrupted, the hand-over goes on. " +
+		"It fails, and leaves the node on the ring, if a disk is out of service, an heir lacks room or no other node stays." +
 		examples("drain node-7 && ssh node-7 poweroff", "drain node-7 --status", "drain node-7 --cancel")
 }
 
@@ -60,7 +61,7 @@ func (c *drainCommand) Run(ctx context.Context, g *Globals) error {
 	}
 	switch state := drain.GetState(); {
 	case state == api.DrainState_DRAIN_STATE_FAILED:
-		return fmt.Errorf("the hand-over of %s failed: %s; run this again, or with --cancel", c.Node, drain.GetError())
+		return fmt.Errorf("the hand-over of %s failed: %s; mend that and run this again, or stop the node at the cost of some misses", c.Node, drain.GetError())
 	case wait && state != api.DrainState_DRAIN_STATE_DRAINED:
 		return fmt.Errorf("%s is not drained: the hand-over was cancelled, or the node restarted; run this again", c.Node)
 	}

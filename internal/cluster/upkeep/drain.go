@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -37,7 +38,7 @@ var errLastNode = fmt.Errorf("%w: no other node is on the ring to inherit its pa
 //
 // It copies first and leaves second. A miss looks for a copy only on the ring's preferred nodes, so a
 // node that left first would send the reads of all that it had yet to hand over to the origin. It
-// removes nothing, so the node can be put back.
+// removes nothing, so the node can be put back, as it is if the hand-over fails.
 type Drain struct {
 	env         Env
 	node        *node.Node
@@ -76,6 +77,10 @@ func (d *Drain) update(change func(*api.DrainResponse)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	change(d.mu.progress)
+}
+
+func (d *Drain) setState(state api.DrainState) {
+	d.update(func(p *api.DrainResponse) { p.State = state })
 }
 
 // Do starts or cancels the hand-over, or neither, and returns its progress.
@@ -142,7 +147,10 @@ func (d *Drain) start(ctx context.Context) (stop func()) {
 			d.env.Log.Info("the hand-over was stopped")
 		case err != nil:
 			d.env.Log.Error("the hand-over failed", "error", err)
-			d.update(func(p *api.DrainResponse) { p.State, p.Error = api.DrainState_DRAIN_STATE_FAILED, err.Error() })
+			d.setDraining(false)
+			d.update(func(p *api.DrainResponse) {
+				p.State, p.Error = api.DrainState_DRAIN_STATE_FAILED, strings.ReplaceAll(err.Error(), "\n", "; ")
+			})
 		default:
 			d.env.Log.Info("drained; this node can be stopped")
 			d.update(func(p *api.DrainResponse) { p.State, p.Error = api.DrainState_DRAIN_STATE_DRAINED, "" })
@@ -178,9 +186,6 @@ func (job *delivery) receipt() receipt {
 	return receipt{job.first, xxhash.Sum64(text), job.to}
 }
 
-// outcomes holds the deliveries that are dealt with, and how many bytes of each were skipped.
-type outcomes map[receipt]int64
-
 func (d *Drain) handOver(ctx context.Context) error {
 	// Until then the node would seem to have less than it has.
 	for d.node.Status().Restoring || d.node.Bypassing() {
@@ -188,25 +193,25 @@ func (d *Drain) handOver(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-	done := outcomes{}
+	l := &ledger{done: map[receipt]int64{}, roomBytes: map[string]int64{}, refusedBytes: map[string]int64{}}
+	deliver := func(ctx context.Context) error { return d.deliverAll(ctx, l) }
+	audit := func(ctx context.Context) error { return d.audit(ctx, l) }
+	beNoticed := func(ctx context.Context) error { pause(ctx, noticedAfter); return ctx.Err() }
 	// The first round takes long, and the second takes what came during the first.
-	for range 2 {
-		if err := d.deliverAll(ctx, done); err != nil {
+	for _, step := range []func(context.Context) error{deliver, deliver, audit, d.leave, beNoticed, deliver, audit} {
+		if err := step(ctx); err != nil {
 			return err
 		}
 	}
-	d.setDraining(true)
-	d.update(func(p *api.DrainResponse) { p.State = api.DrainState_DRAIN_STATE_LEAVING })
-	pause(ctx, noticedAfter)
-	return d.deliverAll(ctx, done)
+	return nil
 }
 
 // deliverAll makes passes until one has no failure.
-func (d *Drain) deliverAll(ctx context.Context, done outcomes) error {
+func (d *Drain) deliverAll(ctx context.Context, l *ledger) error {
 	for fruitless := 0; ; {
-		before := len(done)
-		err := d.pass(ctx, done)
-		if fruitless++; len(done) > before {
+		before := len(l.done)
+		err := d.pass(ctx, l)
+		if fruitless++; len(l.done) > before {
 			fruitless = 0
 		}
 		if err == nil || errors.Is(err, errLastNode) || fruitless == fruitlessPasses {
@@ -219,21 +224,31 @@ func (d *Drain) deliverAll(ctx context.Context, done outcomes) error {
 	}
 }
 
-// plan returns the deliveries that are still to be made, and counts them in the progress.
-func (d *Drain) plan(done outcomes) ([]delivery, error) {
+// deliveries returns all that the node holds, and where it belongs.
+func (d *Drain) deliveries() (jobs []delivery, err error) {
 	snapshot := d.env.Fleet.Snapshot()
 	heirs := snapshot.Ring.Without(d.node.ID())
 	if len(heirs.Members()) == 0 {
 		return nil, errLastNode
 	}
-	var pending []delivery
-	var totalBytes, doneBytes, skippedBytes int64
 	for p := range parcelsOf(d.node.Extents(), lake.SectionBytes) {
 		to, _ := snapshot.Node(heirs.Preferred(nil, string(p.first.Path), lake.Section(p.first.Offset))[0])
-		job := delivery{p, to}
-		totalBytes += p.bytes
-		if skipped, ok := done[job.receipt()]; ok {
-			doneBytes, skippedBytes = doneBytes+p.bytes, skippedBytes+skipped
+		jobs = append(jobs, delivery{p, to})
+	}
+	return jobs, nil
+}
+
+// plan returns the deliveries that are still to be made, and counts them in the progress.
+func (d *Drain) plan(l *ledger) (pending []delivery, err error) {
+	jobs, err := d.deliveries()
+	if err != nil {
+		return nil, err
+	}
+	var totalBytes, doneBytes, skippedBytes int64
+	for _, job := range jobs {
+		totalBytes += job.bytes
+		if skipped, ok := l.done[job.receipt()]; ok {
+			doneBytes, skippedBytes = doneBytes+job.bytes, skippedBytes+skipped
 		} else {
 			pending = append(pending, job)
 		}
@@ -245,17 +260,19 @@ func (d *Drain) plan(done outcomes) ([]delivery, error) {
 }
 
 // pass tries each delivery once, and returns the first failure.
-func (d *Drain) pass(ctx context.Context, done outcomes) error {
-	pending, err := d.plan(done)
+func (d *Drain) pass(ctx context.Context, l *ledger) error {
+	pending, err := d.plan(l)
 	if err != nil {
 		return err
 	}
-	failures := map[string]int{} // guarded by mu, as is done
+	unmeasured := d.measureRoom(ctx, l, pending)
+	failures := map[string]int{} // guarded by mu, as is the ledger
 	var g errgroup.Group
 	g.SetLimit(copiers)
 	for _, job := range pending {
 		d.mu.Lock()
-		givenUp := failures[job.to.ID] >= failuresPerPass
+		_, measured := l.roomBytes[job.to.ID]
+		givenUp := !measured || failures[job.to.ID] >= failuresPerPass
 		d.mu.Unlock()
 		if givenUp || ctx.Err() != nil {
 			continue
@@ -272,9 +289,11 @@ func (d *Drain) pass(ctx context.Context, done outcomes) error {
 			p.DoneBytes += job.bytes
 			p.CopiedBytes += answer.GetCopiedBytes()
 			p.SkippedBytes += answer.GetDeclinedBytes()
-			done[job.receipt()] = answer.GetDeclinedBytes()
+			l.roomBytes[job.to.ID] -= answer.GetCopiedBytes()
+			l.refusedBytes[job.to.ID] += answer.GetNoRoomBytes()
+			l.done[job.receipt()] = answer.GetDeclinedBytes()
 			return nil
 		})
 	}
-	return errors.Join(g.Wait(), ctx.Err())
+	return errors.Join(unmeasured, g.Wait(), ctx.Err())
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
+	"github.com/lakecache/lakecache/pagestore"
 	"github.com/lakecache/lakecache/policy"
 	"github.com/lakecache/lakecache/wire"
 )
@@ -113,20 +114,30 @@ func sendWholePages(ctx context.Context, peer api.PeerClient, request *api.Adopt
 }
 
 // Adopted is what became of the runs that a node was offered. Those that it had are in neither sum.
-type Adopted struct{ CopiedBytes, DeclinedBytes int64 }
+type Adopted struct {
+	CopiedBytes, DeclinedBytes int64
+	NoRoomBytes                int64 // of those declined
+}
+
+func (a *Adopted) decline(bytes int64, full bool) {
+	if a.DeclinedBytes += bytes; full {
+		a.NoRoomBytes += bytes
+	}
+}
 
 // Adopt copies what n lacks of some runs of one file from the cache of the node with that ID.
 func Adopt(ctx context.Context, n *node.Node, from string, runs []node.Extent) (out Adopted, err error) {
-	unwanted := false
+	unwanted, full := false, false
 	for _, x := range runs {
 		if unwanted {
-			out.DeclinedBytes += x.Length
+			out.decline(x.Length, full)
 			continue
 		}
 		copiedBytes, err := n.Adopt(ctx, from, x)
 		out.CopiedBytes += copiedBytes
 		if errors.Is(err, node.ErrDeclined) {
-			out.DeclinedBytes += max(x.Length-copiedBytes, 1)
+			full = errors.Is(err, pagestore.ErrNoRoom)
+			out.decline(max(x.Length-copiedBytes, 1), full)
 			unwanted = !errors.Is(err, lake.ErrNotCached) // the sender may have lost only this one
 		} else if err != nil {
 			return out, err

@@ -23,7 +23,7 @@ func (s copier) AdoptRuns(ctx context.Context, request *api.AdoptRunsRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	return &api.AdoptRunsResponse{CopiedBytes: adopted.CopiedBytes, DeclinedBytes: adopted.DeclinedBytes}, nil
+	return &api.AdoptRunsResponse{CopiedBytes: adopted.CopiedBytes, DeclinedBytes: adopted.DeclinedBytes, NoRoomBytes: adopted.NoRoomBytes}, nil
 }
 
 // Adopt implements [api.PeerServer].
