@@ -54,7 +54,7 @@ func TestADismissalReachesAMemberThatMissedIt(t *testing.T) {
 		nodes := c.startNodes("a b c", address(1))
 		c.kill(nodes[2])
 		c.absentAre("[c:lost]")
-		c.setFault(func(_, to string, _ bool) bool { return to == address(2) })
+		c.setFault(func(from, to string, _ bool) bool { return from == address(2) || to == address(2) })
 		nodes[0].Dismiss("c")
 		time.Sleep(time.Minute)
 		if c.dropped.Load() == 0 || len(nodes[1].Snapshot().Absent) != 2 {

@@ -2,6 +2,29 @@
 groups:
   - name: lakecache
     rules:
+      # These two read the routers' verdict, as cachectl and the console do. They leave out the kinds that
+      # have a rule of their own below, which also works with no router.
+      - alert: LakecacheProblem
+        expr: max by (job, kind) (lakecache_findings{severity="problem", kind!~"no_nodes|lost|disk_down|file_refused"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} has a problem: {{ $labels.kind }}. cachectl status says what to do."
+
+      - alert: LakecacheWarning
+        expr: max by (job, kind) (lakecache_findings{severity="warning", kind!~"stale|avoided|bypass"}) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.job }} has a warning: {{ $labels.kind }}. cachectl status says what to do."
+
+      - alert: LakecacheHealthUnknown
+        expr: (count by (job) (lakecache_health) or 0 * count by (job) (lakecache_ring_nodes)) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "No router gives the health of {{ $labels.job }}. Start or upgrade one, and scrape it."
+
       - alert: LakecacheNoNodes
         expr: max by (job) (lakecache_ring_nodes) == 0
         for: 2m
@@ -30,7 +53,7 @@ groups:
         annotations:
           summary: "{{ $labels.job }} has lost {{ $value }} of its nodes. cachectl status names them."
 
-      # The gossip forgets a lost node after ten minutes. This goes on while Prometheus has the target.
+      # The gossip forgets a router that stops, and everything if all members do. Prometheus doesn't.
       - alert: LakecacheMemberDown
         expr: up == 0 and on (job, instance) last_over_time(lakecache_ring_nodes[1d])
         for: 10m

@@ -166,3 +166,37 @@ tests:
           - exp_labels: {severity: warning, job: lake}
             exp_annotations:
               summary: "lake serves stale files because an origin is failing. Run cachectl doctor."
+
+  - interval: 1m
+    input_series:
+      - {series: 'lakecache_findings{job="lake", kind="twin", severity="problem"}', values: 0x10 1x80}
+      - {series: 'lakecache_findings{job="lake", kind="lost", severity="problem"}', values: 1x90}
+      - {series: 'lakecache_findings{job="lake", kind="left", severity="warning"}', values: 0x10 1x80}
+    alert_rule_test:
+      - {alertname: LakecacheProblem, eval_time: 12m}
+      - alertname: LakecacheProblem
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lake, kind: twin}
+            exp_annotations:
+              summary: "lake has a problem: twin. cachectl status says what to do."
+      - {alertname: LakecacheWarning, eval_time: 60m}
+      - alertname: LakecacheWarning
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: info, job: lake, kind: left}
+            exp_annotations:
+              summary: "lake has a warning: left. cachectl status says what to do."
+
+  - interval: 1m
+    input_series:
+      - {series: 'lakecache_ring_nodes{job="lake", instance="a"}', values: 1x40}
+      - {series: 'lakecache_health{job="lake", instance="router"}', values: 0x20 stale}
+    alert_rule_test:
+      - {alertname: LakecacheHealthUnknown, eval_time: 20m}
+      - alertname: LakecacheHealthUnknown
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lake}
+            exp_annotations:
+              summary: "No router gives the health of lake. Start or upgrade one, and scrape it."

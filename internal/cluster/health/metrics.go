@@ -38,7 +38,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		verdict = c.monitor.overview(context.Background()).GetVerdict()
 	}
 	out <- prometheus.MustNewConstMetric(c.health, prometheus.GaugeValue, float64(verdict.GetSeverity()))
-	names, counts := map[api.Severity]string{Warning: "warning", Problem: "problem"}, map[[3]string]float64{}
+	names := map[api.Severity]string{Warning: "warning", Problem: "problem"}
+	// One series of each severity is always there, so that a query tells "none" from "no data".
+	counts := map[[3]string]float64{{"nodes", "silent", "problem"}: 0, {"nodes", "unknown", "warning"}: 0}
 	for _, f := range verdict.GetFindings() {
 		counts[[3]string{f.GetCheck(), f.GetKind(), names[f.GetSeverity()]}]++
 	}

@@ -55,7 +55,7 @@ func TestViews(t *testing.T) {
 	sales.expect(0, `(?s)ENDPOINT.*WebHDFS`, "engine-config", "duckdb")
 	sales.refuses(1, `may not read`, "cat", "lake/hr.db/pay/part-0")
 	sales.refuses(1, `"logs".*cachectl query lists`, "query", "logs")
-	for _, args := range [][]string{{"status"}, {"doctor"}, {"tables"}, {"purge", "lake"}, {"drain", "a"}} {
+	for _, args := range [][]string{{"status"}, {"doctor"}, {"tables"}, {"purge", "lake"}, {"drain", "a"}, {"dismiss", "a"}} {
 		sales.refuses(1, `client key; give --secret-file`, args...)
 	}
 }
@@ -116,8 +116,7 @@ func TestDoctorSaysWhatToDo(t *testing.T) {
 	report := s.expect(1, `found \d problems?`, "doctor")
 	for _, finding := range []string{
 		`origins +odd: .*mount spare`,
-		`warning +settings +odd: page-size is 64 KiB, but 1.0 MiB on a and b`,
-		`problem +settings +odd: mount spare is file://.*, but unset on a and b`,
+		`problem +settings +odd: mount spare is file://.*, but unset on a and b; page-size is 64 KiB, but 1.0 MiB on a and b`,
 		`warning +disks +odd: has room for only`,
 		`warning +disks +a, b: has 33.3% of the ring at weight 1, but`,
 	} {
@@ -171,7 +170,9 @@ func TestAMistakeGetsOneLine(t *testing.T) {
 
 	s.check(node.Stop())
 	s.Settle()
-	s.refuses(1, `no cache node`, "cat", orders)
+	for _, args := range [][]string{{"cat", orders}, {"top"}, {"top", "--slow"}, {"tables"}, {"query"}, {"advise"}, {"ls"}, {"locate", orders}, {"engine-config", "duckdb"}} {
+		s.refuses(1, `no (cache )?node`, args...)
+	}
 	s.expect(1, `no cache node`, "status")
 }
 
