@@ -63,7 +63,8 @@ func TestADrainWithADiskOutOfServiceFails(t *testing.T) {
 	a := s.AddNode("a", "--dir", s.path("disk1"), "--dir", s.path("disk2"))
 	s.fill(a)
 	s.start("b")
-	s.check(os.RemoveAll(s.path("disk2")))
+	s.check(os.Rename(s.path("disk2"), s.path("away")))
+	_ = os.RemoveAll(s.path("away")) // the node may be writing there
 	s.write("disk2", "no folder")
 	cluster.Eventually(t, "the disk is out of service", func() bool {
 		for i := range 12 {

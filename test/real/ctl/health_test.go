@@ -99,8 +99,8 @@ func TestARefusedFileIsAProblem(t *testing.T) {
 	s.write("keys.yaml", string(keys))
 	s.awaitNo("file_refused")
 
-	s.write("node.yaml", "log-format: json\n")
-	s.shownAlike(0, "warning", "restart_needed", `a: .*node.yaml has changes that aren't in force: log-format`)
+	s.write("node.yaml", "verify: always\n")
+	s.shownAlike(0, "warning", "restart_needed", `a: .*node.yaml has changes that aren't in force: verify`)
 	s.write("policy.yaml", "rules:\n  - scope: lake\n    qouta: 1MiB\n")
 	s.shownAlike(0, "problem", "file_refused", `a: refuses its new --policy, .*policy.yaml:3: `)
 }
