@@ -120,7 +120,7 @@ func (s *site) checkAlerts(t *testing.T) {
 		if !bytes.Contains(readFile(t, folder+"alerts_test.yaml"), []byte("- alertname: "+rule.Name+"\n")) {
 			t.Errorf("no rule test makes %s fire", rule.Name)
 		}
-		if !bytes.Contains(readFile(t, manual), []byte("| `"+rule.Name+"` |")) {
+		if !bytes.Contains(readFile(t, manual), []byte("`"+rule.Name+"`")) {
 			t.Errorf("the manual lacks %s", rule.Name)
 		}
 	}
@@ -130,7 +130,8 @@ func (s *site) checkManual(t *testing.T) {
 	const marker = "-update -->\n"
 	page := string(readFile(t, manual))
 	want, _, _ := strings.Cut(page, marker)
-	want += marker + "\n| metric | type | labels | on | meaning |\n|---|---|---|---|---|\n"
+	want += marker
+	rows := map[string]string{}
 	metadata := ask[map[string][]struct{ Type, Help string }](t, s, "metadata", nil)
 	for _, name := range slices.Sorted(maps.Keys(metadata)) {
 		if !strings.HasPrefix(name, "lakecache_") {
@@ -140,20 +141,29 @@ func (s *site) checkManual(t *testing.T) {
 		for _, series := range s.numbers(t, fmt.Sprintf("%s or %[1]s_count", name)) {
 			isOnRouter[series["instance"] == s.Router().HTTP] = true
 			for label := range series {
-				labels["`"+label+"`"] = true
+				labels[label] = true
 			}
 		}
-		for _, label := range []string{"`__name__`", "`job`", "`instance`"} {
+		for _, label := range []string{"__name__", "job", "instance"} {
 			delete(labels, label)
+		}
+		m, shown := metadata[name][0], strings.TrimPrefix(name, "lakecache_")
+		if len(labels) > 0 {
+			shown += "{" + strings.Join(slices.Sorted(maps.Keys(labels)), ",") + "}"
+		}
+		if (m.Type == "counter") != strings.HasSuffix(name, "_total") || (m.Type == "histogram") != (name == "lakecache_read_seconds") {
+			t.Errorf("the manual's rule for types doesn't hold for %s, a %s", name, m.Type)
 		}
 		on := "both"
 		if !isOnRouter[true] {
-			on = "node"
+			on = "nodes"
 		} else if !isOnRouter[false] {
-			on = "router"
+			on = "routers"
 		}
-		m := metadata[name][0]
-		want += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n", name, m.Type, strings.Join(slices.Sorted(maps.Keys(labels)), ", "), on, m.Help)
+		rows[on] += fmt.Sprintf("| `%s` | %s |\n", shown, m.Help)
+	}
+	for _, on := range []string{"routers", "both", "nodes"} {
+		want += fmt.Sprintf("\n| `lakecache_…` on %s | meaning |\n|---|---|\n%s", on, rows[on])
 	}
 	if *update {
 		check(t, os.WriteFile(manual, []byte(want), 0o644))
