@@ -312,8 +312,9 @@ func checkGroups(d *digest.Digest) error {
 	return nil
 }
 
+// checkRows lets a total of 0 stand for none given: some writers leave it so, and readers go by the groups.
 func (r *reading) checkRows(rows int64) error {
-	if rows != r.rows {
+	if rows != r.rows && rows != 0 {
 		return unusable("the footer says that the file has %d rows, but its groups have %d", rows, r.rows)
 	}
 	return nil

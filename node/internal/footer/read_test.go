@@ -193,6 +193,20 @@ func badFiles() []badFile {
 	}
 }
 
+func TestATotalOfNoRowsGivesWayToTheGroups(t *testing.T) {
+	twoGroups := record{3: 0, 4: list{rowGroup(4, 50, record{}), rowGroup(54, 50, record{})}}
+	for format, file := range map[string][]byte{
+		"Parquet": craftParquet(fileMetaData(record{1: 1}, record{}).with(twoGroups)),
+		"ORC":     orcSpec{stripes: 2, footer: record{6: 0}}.craft(),
+	} {
+		if f, err := (&source{data: file}).read(); err != nil {
+			t.Errorf("%s: %v", format, err)
+		} else if f.Digest.Rows() != 20 {
+			t.Errorf("%s has %d rows, want 20", format, f.Digest.Rows())
+		}
+	}
+}
+
 func allocated(f func()) uint64 {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
