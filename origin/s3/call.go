@@ -2,7 +2,6 @@ package s3
 
 import (
 	"context"
-	"math/rand/v2"
 	"net/http"
 	"sync"
 	"time"
@@ -11,6 +10,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/origin/internal/remote"
 )
 
 const (
@@ -78,16 +78,7 @@ func (o *Origin) call(ctx context.Context, kind lake.Call, do sdkCall) (http.Hea
 
 // backOff waits to follow a failed attempt, of which the first is 1, and reports whether to try again.
 func (o *Origin) backOff(ctx context.Context, attempt int) bool {
-	if attempt >= o.maxAttempts || ctx.Err() != nil || !o.retries.spend(time.Now()) {
-		return false
-	}
-	longest := o.pace.firstBackoff << min(attempt-1, 5)
-	select {
-	case <-time.After(longest/2 + rand.N(longest/2)):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return attempt < o.maxAttempts && ctx.Err() == nil && o.retries.spend(time.Now()) && remote.Pause(ctx, o.pace.firstBackoff<<min(attempt-1, 5))
 }
 
 func (o *Origin) regionFor(client *s3.Client) string {

@@ -1,9 +1,9 @@
 package s3
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -13,33 +13,14 @@ import (
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin"
+	"github.com/lakecache/lakecache/origin/internal/flat"
 )
-
-// maxObjectBytes lies past the end of any object.
-const maxObjectBytes = 1 << 50
 
 var _ origin.Streamer = (*Origin)(nil)
 
 // Read implements [origin.Origin].
 func (o *Origin) Read(ctx context.Context, key string, v lake.Version, off int64, buffers [][]byte) error {
-	wanted := lake.Range{Offset: off}
-	for _, b := range buffers {
-		wanted.Length += int64(len(b))
-	}
-	if wanted.Length == 0 {
-		return nil
-	}
-	stream, err := o.Stream(ctx, key, origin.StreamRequest{Version: v, Range: wanted})
-	if err != nil {
-		return err
-	}
-	defer stream.Body.Close()
-	for _, b := range buffers {
-		if _, err := io.ReadFull(stream.Body, b); err != nil {
-			return err
-		}
-	}
-	return nil
+	return flat.Read(ctx, o, key, v, off, buffers)
 }
 
 // Stream implements [origin.Streamer]. A body that breaks off or trickles is taken up again where it stopped.
@@ -47,24 +28,27 @@ func (o *Origin) Stream(ctx context.Context, key string, r origin.StreamRequest)
 	if err := o.checkKey(key); err != nil {
 		return nil, err
 	}
-	stream, err := o.get(ctx, key, r)
-	if err != nil {
-		return nil, err
-	}
-	stream.Body = &resumingBody{origin: o, ctx: ctx, key: key, version: stream.Info.Version, body: stream.Body, off: stream.Off, end: stream.End}
-	return stream, nil
+	return flat.Resumer{
+		Get: func(r origin.StreamRequest) (*origin.Stream, error) { return o.get(ctx, key, r) },
+		Broke: func(breaks int, cause error) error {
+			if o.backOff(ctx, breaks) {
+				return nil
+			}
+			return o.failure(ctx, "read", key, cause)
+		},
+	}.Stream(r)
 }
 
 // get makes one call. The body starts with the stream's bytes, and may go on past them.
 func (o *Origin) get(ctx context.Context, key string, r origin.StreamRequest) (*origin.Stream, error) {
-	if r.Range.Length <= 0 || r.Range.Offset >= maxObjectBytes {
+	if r.Range.Length <= 0 || r.Range.Offset >= flat.MaxObjectBytes {
 		return nil, fmt.Errorf("read %q: %w", o.uri(key), lake.ErrRange)
 	}
 	in := &s3.GetObjectInput{Bucket: &o.bucket, Key: aws.String(o.prefix + key)}
 	if r.Checksums {
 		in.ChecksumMode = types.ChecksumModeEnabled // they come only with the whole object
 	} else {
-		in.Range = aws.String(rangeHeader(r.Range))
+		in.Range = aws.String(flat.RangeHeader(r.Range))
 	}
 	pinned := r.Version != lake.Version{}
 	if pinned {
@@ -92,17 +76,6 @@ func (o *Origin) get(ctx context.Context, key string, r origin.StreamRequest) (*
 	return stream, nil
 }
 
-func rangeHeader(r lake.Range) string {
-	switch {
-	case r.Offset < 0:
-		return fmt.Sprintf("bytes=%d", max(r.Offset, -maxObjectBytes))
-	case r.Length >= maxObjectBytes:
-		return fmt.Sprintf("bytes=%d-", r.Offset)
-	default:
-		return fmt.Sprintf("bytes=%d-%d", r.Offset, r.Offset+r.Length-1)
-	}
-}
-
 // leaveChecksums keeps the SDK from hashing a body, which may not be read to its end.
 func leaveChecksums(opts *s3.Options) {
 	opts.APIOptions = append(opts.APIOptions, func(stack *middleware.Stack) error {
@@ -112,73 +85,16 @@ func leaveChecksums(opts *s3.Options) {
 }
 
 func checkAnswer(out *s3.GetObjectOutput, header http.Header, r origin.StreamRequest) (*origin.Stream, error) {
-	// Without a Content-Range, the body is the whole object.
-	length, first, last := out.ContentLength, int64(0), aws.ToInt64(out.ContentLength)-1
-	if out.ContentRange != nil {
-		length = new(int64)
-		if _, err := fmt.Sscanf(*out.ContentRange, "bytes %d-%d/%d", &first, &last, length); err != nil || *length < 0 {
-			return nil, fmt.Errorf("%w: the store sent Content-Range %q", lake.ErrOrigin, *out.ContentRange)
-		}
+	sent, err := flat.ParseExtent(aws.ToString(out.ContentRange), *cmp.Or(out.ContentLength, new(int64(-1))))
+	if err != nil {
+		return nil, err
 	}
-	info, err := objectInfo(header, length, out.LastModified)
+	info, err := objectInfo(header, &sent.Length, out.LastModified)
 	if err != nil {
 		return nil, err
 	}
 	if r.Checksums {
 		info.Headers = info.Headers.WithChecksums(checksumLines(header))
 	}
-	off, end := r.Range.In(info.Length)
-	switch {
-	case r.Version != lake.Version{} && r.Version != info.Version:
-		return nil, lake.ErrChanged
-	case off == end && info.Length > 0:
-		return nil, lake.ErrRange
-	case first != off || last < end-1:
-		return nil, fmt.Errorf("%w: the store sent bytes %d-%d when asked for %d-%d", lake.ErrOrigin, first, last, off, end-1)
-	}
-	return &origin.Stream{Info: info, Body: out.Body, Off: off, End: end}, nil
+	return flat.Check(r, info, sent, out.Body)
 }
-
-// A resumingBody gives the bytes [off, end) of a version, from as many answers as it takes.
-type resumingBody struct {
-	origin  *Origin
-	ctx     context.Context
-	key     string
-	version lake.Version
-
-	body     io.ReadCloser
-	off, end int64
-	breaks   int
-	broken   error // what ended body early
-	err      error // once set, the result of every read
-}
-
-func (b *resumingBody) Read(p []byte) (n int, err error) {
-	for n == 0 && len(p) > 0 && b.err == nil {
-		switch {
-		case b.off == b.end:
-			b.err = io.EOF
-		case b.broken != nil:
-			b.err = b.resume()
-		default:
-			n, b.broken = b.body.Read(p[:min(int64(len(p)), b.end-b.off)])
-			b.off += int64(n)
-		}
-	}
-	return n, b.err
-}
-
-func (b *resumingBody) resume() error {
-	b.body.Close()
-	b.body = http.NoBody
-	if b.breaks++; !b.origin.backOff(b.ctx, b.breaks) {
-		return b.origin.failure(b.ctx, "read", b.key, b.broken)
-	}
-	rest, err := b.origin.get(b.ctx, b.key, origin.StreamRequest{Version: b.version, Range: lake.Range{Offset: b.off, Length: b.end - b.off}})
-	if err == nil {
-		b.body, b.broken = rest.Body, nil
-	}
-	return err
-}
-
-func (b *resumingBody) Close() error { return b.body.Close() }

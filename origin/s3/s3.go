@@ -18,6 +18,7 @@ import (
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin"
+	"github.com/lakecache/lakecache/origin/internal/flat"
 )
 
 // An Origin reads one mount of a bucket. It is safe for concurrent use.
@@ -25,6 +26,7 @@ type Origin struct {
 	*store
 	bucket string
 	prefix string // of every key in the bucket: empty, or ending in a slash
+	lister *flat.Lister
 
 	region  atomic.Pointer[string] // nil until an answer has named or confirmed it
 	retries retryBudget
@@ -61,7 +63,9 @@ func (o *Origin) Bucket(m *lake.Mount) *Origin { return o.origin(m) }
 
 func (s *store) origin(m *lake.Mount) *Origin {
 	_, bucket, folder := m.Root()
-	return &Origin{store: s, bucket: bucket, prefix: strings.TrimPrefix(folder+"/", "/")}
+	o := &Origin{store: s, bucket: bucket, prefix: strings.TrimPrefix(folder+"/", "/")}
+	o.lister = &flat.Lister{Root: o.prefix, PageKeys: maxPageKeys, Fetch: o.page}
+	return o
 }
 
 func checkMount(m *lake.Mount) error {

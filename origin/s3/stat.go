@@ -2,9 +2,7 @@ package s3
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"net/http"
 	"slices"
@@ -16,7 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/lakecache/lakecache/lake"
-	"github.com/lakecache/lakecache/origin"
+	"github.com/lakecache/lakecache/origin/internal/flat"
 )
 
 const (
@@ -28,25 +26,7 @@ const (
 // Stat implements [origin.Origin]. A folder exists while some key starts with its name and a
 // slash; an object of the same name hides it.
 func (o *Origin) Stat(ctx context.Context, key string) (lake.Info, error) {
-	if key == "" {
-		if _, err := o.List(ctx, origin.Query{Delimiter: "/", Limit: 1}); err != nil {
-			return lake.Info{}, err
-		}
-		return folderInfo(), nil
-	}
-	info, missing := o.StatFile(ctx, key)
-	if !errors.Is(missing, lake.ErrNotFound) {
-		return info, missing
-	}
-	under, err := o.List(ctx, origin.Query{Prefix: key + "/", Delimiter: "/", Limit: 1})
-	switch {
-	case len(under.Entries) > 0:
-		return folderInfo(), nil
-	case err != nil && !errors.Is(err, lake.ErrDenied):
-		return lake.Info{}, err
-	default:
-		return lake.Info{}, missing
-	}
+	return o.lister.Stat(ctx, key, o.StatFile)
 }
 
 // StatFile is Stat in one request, for a caller to whom a folder is as good as nothing.
@@ -100,29 +80,17 @@ func (o *Origin) checkKey(key string) error {
 	return nil
 }
 
-func folderInfo() lake.Info { return lake.Info{Mode: fs.ModeDir | 0o755} }
-
-func fileInfo(etag string, length int64, modTime *time.Time) lake.Info {
-	return lake.Info{
-		Version: lake.Version{Tag: strings.Trim(etag, `"`), Length: length},
-		// Listings may give milliseconds, which HEAD can't.
-		ModTime:    aws.ToTime(modTime).Truncate(time.Second),
-		CoarseTime: true,
-		Mode:       0o644,
-	}
-}
-
 // objectInfo reads the answer to a HEAD or to a GET of any range, and gives the same for all of them.
 // So it leaves out the checksums.
 func objectInfo(h http.Header, length *int64, modTime *time.Time) (lake.Info, error) {
 	etag := h.Get("ETag")
 	switch {
-	case strings.Trim(etag, `"`) == "" || length == nil:
+	case strings.Trim(etag, `"`) == "" || length == nil || *length < 0:
 		return lake.Info{}, fmt.Errorf("%w: the store gave no ETag or no length", lake.ErrUnsupported)
 	case strings.HasPrefix(strings.ToUpper(strings.TrimPrefix(etag, `"`)), "W/"):
 		return lake.Info{}, fmt.Errorf("%w: the store gave the weak ETag %s, which doesn't tell one content from another", lake.ErrUnsupported, etag)
 	}
-	info := fileInfo(etag, *length, modTime)
+	info := flat.FileInfo(etag, *length, aws.ToTime(modTime))
 	// In the order that lake.Headers.Split expects: first what objects have in common.
 	lines := headerLines(h, isStored) + headerLines(h, func(name string) bool {
 		return strings.HasPrefix(name, "x-amz-meta-") || name == "x-amz-version-id"

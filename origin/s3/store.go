@@ -21,6 +21,7 @@ import (
 
 	"github.com/lakecache/lakecache/internal/network"
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/origin/internal/remote"
 )
 
 const (
@@ -117,7 +118,7 @@ func (s *store) newClient(cfg aws.Config) *s3.Client {
 			o.BaseEndpoint = &s.options.Endpoint
 		}
 		o.UsePathStyle = o.BaseEndpoint != nil
-		o.HTTPClient = watchedClient{s.transport, s.pace.stall}
+		o.HTTPClient = remote.Watched{Transport: s.transport, Patience: s.pace.stall}
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 // Origin.call does that
 		// A stored checksum covers a whole object, and reads are of ranges.
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/origin/internal/remote"
 )
 
 // judgedFor is how long a store that has refused a stranger's conditional read is taken to go on doing so.
@@ -52,7 +53,7 @@ func (o *Origin) askAsStranger(ctx context.Context, key string, header http.Head
 		return 0, err
 	}
 	req := &http.Request{Method: http.MethodGet, URL: object, Header: header}
-	resp, err := watchedClient{o.transport, o.pace.stall}.Do(req.WithContext(ctx))
+	resp, err := remote.Watched{Transport: o.transport, Patience: o.pace.stall}.Do(req.WithContext(ctx))
 	if err != nil {
 		return 0, o.failure(ctx, "read", key, err)
 	}
