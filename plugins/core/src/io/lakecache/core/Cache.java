@@ -5,6 +5,7 @@ import java.io.IOException;
 import java.util.Optional;
 import java.util.Set;
 import java.util.function.Supplier;
+import java.util.regex.Pattern;
 
 import static java.util.Objects.requireNonNull;
 
@@ -14,6 +15,10 @@ import static java.util.Objects.requireNonNull;
 public final class Cache
         implements Closeable
 {
+    private static final Pattern IN_BUCKET = Pattern.compile("(?i)(s3[an]?|gs):");
+    // These drivers' streams don't say where a file ends. The node refuses a version that is of another length.
+    private static final Pattern LENGTH_UNTOLD = Pattern.compile("(?i)(abfss?|wasbs?|s?webhdfs):");
+
     private final Key key;
     private final Cluster cluster;
     private final Router router;
@@ -46,14 +51,14 @@ public final class Cache
      * Returns nothing if the engine should open the file itself.
      *
      * <p>A node reads under its own identity. So where files have permissions of their own, which is everywhere but
-     * on S3, the user first opens the file at the origin. On HDFS that is one call to the namenode. It also shows up
-     * a file that is still being written, of which readers see more than its status tells.
+     * on S3 and GCS, the user first opens the file at the origin. On HDFS that is one call to the namenode. It also
+     * shows up a file that is still being written, of which readers see more than its status tells.
      */
     public Optional<CachedFile> open(String location, Version version, ReadContext context, OriginFile origin)
             throws IOException
     {
         Optional<String> path = cluster.mounts().resolve(location);
-        if (!path.isPresent() || version.length <= 0 || !(isS3(location) || origin.opensWithLength(version.length))) {
+        if (!path.isPresent() || version.length <= 0 || !mayRead(location, version, origin)) {
             return Optional.empty();
         }
         NodeReader nodes = new NodeReader(key, path.get(), version, context);
@@ -84,8 +89,9 @@ public final class Cache
         cluster.close();
     }
 
-    private static boolean isS3(String location)
+    private static boolean mayRead(String location, Version version, OriginFile origin)
+            throws IOException
     {
-        return location.regionMatches(true, 0, "s3", 0, 2);
+        return IN_BUCKET.matcher(location).lookingAt() || origin.opensWithLength(version.length) || LENGTH_UNTOLD.matcher(location).lookingAt();
     }
 }

@@ -45,7 +45,11 @@ final class Mounts
         }
         String scheme = parts.group(1).toLowerCase(Locale.ROOT).replaceFirst("^s3[an]$", "s3");
         String host = parts.group(2) == null ? "" : parts.group(2);
-        if (scheme.equals("hdfs") && host.contains(":")) {
+        if (scheme.matches("abfss?|wasbs?")) {
+            scheme = "abfss";
+            host = host.toLowerCase(Locale.ROOT).replaceFirst("\\.blob\\.", ".dfs.");
+        }
+        else if (scheme.endsWith("hdfs") && host.contains(":")) {
             host = host.toLowerCase(Locale.ROOT); // without a port it may be a nameservice, whose letter case counts
         }
         String uri = scheme + "://" + host + parts.group(3);

@@ -87,6 +87,17 @@ final class TestCachedFile
     }
 
     @Test
+    void azureFilesAreOpenedAsTheUserFirst()
+            throws IOException
+    {
+        router.mounts = "[{\"name\":\"az\",\"uri\":\"abfss://box@acme.dfs.core.windows.net\"}]";
+        String location = "wasbs://box@acme.blob.core.windows.net/part";
+        open(location, Version.of(LARGE - 1, own.modifiedMillis));
+        origin.forbidden = true;
+        assertThrows(AccessDeniedException.class, () -> open(location, Version.of(LARGE, own.modifiedMillis)));
+    }
+
+    @Test
     void smallSequentialReadsAreBufferedOnPooledConnections()
             throws IOException
     {

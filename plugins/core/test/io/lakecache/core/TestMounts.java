@@ -24,6 +24,17 @@ final class TestMounts
     }
 
     @Test
+    void driversSpellOnePlaceInSeveralWays()
+    {
+        Mounts mounts = mounts("az=abfss://box@acme.dfs.core.windows.net/w", "g=gs://lake", "web=swebhdfs://knox:8443");
+        assertResolves(mounts, "abfs://box@Acme.dfs.core.windows.net/w/a", "az/a");
+        assertResolves(mounts, "wasbs://box@acme.blob.core.windows.net/w/A.blob.b", "az/A.blob.b");
+        assertResolves(mounts, "abfss://other@acme.dfs.core.windows.net/w/a", "");
+        assertResolves(mounts, "gs://lake/a", "g/a");
+        assertResolves(mounts, "swebhdfs://KNOX:8443/a", "web/a");
+    }
+
+    @Test
     void keysThatANodeWouldRefuseAreNotMounted()
     {
         for (String key : new String[] {"a//b", "a/../b", "./a", "a/", "a/..", "a\0"}) {
