@@ -9,7 +9,7 @@ TAGS := real,engines,chaos,k8s,dist,bench
 # "make lint" vets everything once. Many tests wait on timers, so more packages than cores run at a time.
 TEST := go test -vet=off -p $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 
-.PHONY: build plugins demo test install-real test-real test-plugins test-engines test-k8s test-dist image dist chaos sim sim-planted bench generate lint apidiff
+.PHONY: build plugins demo test install-real test-real test-plugins test-engines test-clouds test-k8s test-dist image dist chaos sim sim-planted bench generate lint apidiff
 
 build:
 	go build -o bin/ ./cmd/...
@@ -44,6 +44,10 @@ test-plugins: plugins
 test-engines:
 	test/install.sh trino presto spark java clients network
 	go test -tags real,engines -count 1 -p 1 -timeout 60m -v ./test/engines/... ./test/plugins ./test/real/webhdfs ./test/real/hdfs
+
+test-clouds:
+	test/install.sh gcs azurite trino spark clients network
+	go test -tags engines -count 1 -timeout 30m -v ./test/clouds
 
 # Needs root, to make the cluster's user namespace.
 test-k8s:

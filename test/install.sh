@@ -100,6 +100,8 @@ for component; do
     conda clients python=3.12 python-duckdb=1.5.1 duckdb-extension-httpfs=1.5.1 \
       pyarrow boto3 awscli rclone minio-server
     ;;
+  gcs) from_go gcs github.com/fsouza/fake-gcs-server@v1.56.1 ;;
+  azurite) from_npm azurite azurite@3.37.0 ;;
   pyclients) conda pyclients python=3.12 s3fs awscrt ;; # apart, since awscrt changes the defaults of boto3
   spark) conda spark python=3.12 pyspark=3.5.5 ;;
   tables) # two writers of tables, which need different Pythons
