@@ -1,5 +1,5 @@
 // Package origin says what a node needs from the storage behind a mount. The packages beneath it
-// implement that for HDFS, S3 and local folders, and all pass one contract suite.
+// implement that for each kind of storage, and all pass one contract suite.
 //
 // Keys are relative to the mount's root, in the canonical form of [lake.Path]; "" is the root.
 // Errors wrap the kinds in package lake: ErrNotFound, ErrDenied, ErrChanged, ErrUnsupported, and

@@ -3,6 +3,7 @@ package azure
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
@@ -52,7 +53,7 @@ func fetchPage(ctx context.Context, c *container.Client, r flat.PageRequest) (pa
 	}
 	var blobs []*container.BlobItem
 	include, limit := container.ListBlobsInclude{Metadata: true}, new(int32(r.Limit))
-	if r.Delimiter == "" {
+	if r.Delimiter != "/" { // a hierarchical namespace takes no other
 		answer, err := c.NewListBlobsFlatPager(&container.ListBlobsFlatOptions{Include: include, Marker: marker, MaxResults: limit, Prefix: &r.Prefix}).NextPage(ctx)
 		if err != nil {
 			return page, err
@@ -70,7 +71,12 @@ func fetchPage(ctx context.Context, c *container.Client, r flat.PageRequest) (pa
 		}
 	}
 	for _, b := range blobs {
-		if p := value(b.Properties); !marksFolder(b.Metadata) {
+		head, _, rolled := strings.Cut(strings.TrimPrefix(value(b.Name), r.Prefix), r.Delimiter)
+		switch p := value(b.Properties); {
+		case marksFolder(b.Metadata):
+		case rolled && r.Delimiter != "":
+			page.Folders = append(page.Folders, lake.Entry{Key: r.Prefix + head + r.Delimiter, Info: flat.FolderInfo()})
+		default:
 			object := flat.Object{Revision: revision(p.ETag), Length: value(p.ContentLength), ModTime: value(p.LastModified)}
 			page.Files = append(page.Files, object.Entry(value(b.Name)))
 		}

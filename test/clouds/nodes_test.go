@@ -32,7 +32,7 @@ type site struct {
 	folder
 }
 
-func newSite(t *testing.T, f folder, revalidateAfter string, ids ...string) site {
+func newSite(t testing.TB, f folder, revalidateAfter string, ids ...string) site {
 	c := cluster.New(t, "--capacity", "1GiB", "--mount", f.spec(), "--revalidate-after", revalidateAfter, "--webhdfs", "127.0.0.1:0", "--webhdfs-mount", "lake")
 	return site{c.Start(ids...), f}
 }
@@ -50,7 +50,7 @@ func testNodes(t *testing.T, s store, want costs) {
 	t.Run("Overwrites", func(t *testing.T) { newSite(t, s(t), "0", "a", "b", "c").testOverwrites(t) })
 }
 
-func (s site) get(t *testing.T, address, target string, headers ...string) []byte {
+func (s site) get(t testing.TB, address, target string, headers ...string) []byte {
 	t.Helper()
 	status, body := s.Do(http.MethodGet, s.URL(address, target), nil, headers...)
 	if status >= http.StatusMultipleChoices {
@@ -59,7 +59,7 @@ func (s site) get(t *testing.T, address, target string, headers ...string) []byt
 	return body
 }
 
-func (s site) read(t *testing.T, key string, content []byte, off, end int) {
+func (s site) read(t testing.TB, key string, content []byte, off, end int) {
 	t.Helper()
 	if !bytes.Equal(s.get(t, s.Nodes[0].HTTP, "/lake/"+key, "Range", fmt.Sprintf("bytes=%d-%d", off, end-1)), content[off:end]) {
 		t.Fatalf("bytes [%d, %d) of %s are wrong", off, end, key)
@@ -133,20 +133,29 @@ func (s site) testSmallFiles(t *testing.T, want costs) {
 	atMost(t, "requests for a file", s.sent()-before, files, float64(want.smallFile))
 }
 
-// testNarrowReads takes 40 to 140 KB from somewhere in every 4 MiB, as a reader of one column does.
+// narrowReads takes 40 to 140 KB from somewhere in every 4 MiB, as a reader of one column does.
+func narrowReads(length int) (spans [][2]int) {
+	const stride = 4 << 20
+	random := rand.New(rand.NewPCG(1, 1))
+	for start := 0; start < length; start += stride {
+		n := 40_000 + random.IntN(100_000)
+		off := start + random.IntN(stride-n)
+		spans = append(spans, [2]int{off, off + n})
+	}
+	return spans
+}
+
 func (s site) testNarrowReads(t *testing.T, want costs) {
-	const stride, reads = 4 << 20, 12
-	content, random := origintest.Bytes(1, reads*stride), rand.New(rand.NewPCG(1, 1))
+	content := origintest.Bytes(1, 48<<20)
+	reads := narrowReads(len(content))
 	must(t, s.Put("narrow/file", content))
 	s.get(t, s.Nodes[0].HTTP, "/lake?list-type=2&prefix=narrow/")
 	sent, used, asked := s.sent(), s.sum("lakecache_used_bytes"), int64(0)
-	for start := 0; start < len(content); start += stride {
-		n := 40_000 + random.IntN(100_000)
-		off := start + random.IntN(stride-n)
-		s.read(t, "narrow/file", content, off, off+n)
-		asked += int64(n)
+	for _, span := range reads {
+		s.read(t, "narrow/file", content, span[0], span[1])
+		asked += int64(span[1] - span[0])
 	}
-	atMost(t, "requests for a read", s.sent()-sent-want.stat, reads, float64(want.read))
+	atMost(t, "requests for a read", s.sent()-sent-want.stat, int64(len(reads)), float64(want.read))
 	cluster.Eventually(t, "the bytes are on disk", func() bool { return s.sum("lakecache_used_bytes")-used >= asked })
 	atMost(t, "disk used ÷ bytes read", s.sum("lakecache_used_bytes")-used, asked, 1.5)
 }
@@ -238,9 +247,10 @@ func testPlugin(t *testing.T, f folder, uri string, settings map[string]string) 
 	scheme, _, _ := strings.Cut(uri, ":")
 	settings["fs."+scheme+".impl"], settings["lakecache.node"] = "io.lakecache.hadoop.CachingFileSystem", s.URL(s.Nodes[0].HTTP, "")
 	server := cluster.Tool(t, "trino", "opt/trino-server")
-	args := []string{
-		"-XX:TieredStopAtLevel=1", "-cp", trino.PluginJar(t, "hadoop") + ":" + server + "/plugin/hive/hdfs/*:" + server + "/lib/*", "org.apache.hadoop.fs.FsShell",
+	classPath := []string{
+		filepath.Dir(writeFile(t, "core-site.xml", "<configuration/>")), trino.PluginJar(t, "hadoop"), server + "/plugin/hive/hdfs/*", server + "/lib/*",
 	}
+	args := []string{"-XX:TieredStopAtLevel=1", "-cp", strings.Join(classPath, ":"), "org.apache.hadoop.fs.FsShell"}
 	for name, value := range settings {
 		args = append(args, "-D", name+"="+value)
 	}

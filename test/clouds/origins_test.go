@@ -12,10 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
-	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin"
@@ -156,11 +154,8 @@ func testFolderMarkers(t *testing.T, f folder) {
 }
 
 func testSignature(t *testing.T, f folder) {
-	c := f.Store.(container)
 	must(t, f.Put("file", []byte("x")))
-	signed, err := c.client.ServiceClient().NewContainerClient(c.name).GetSASURL(sas.ContainerPermissions{Read: true, List: true}, time.Now().Add(time.Hour), nil)
-	must(t, err)
-	_, signature, _ := strings.Cut(signed, "?")
+	signature := f.Store.(container).signature(t)
 	for signature, want := range map[string]error{signature: nil, strings.Replace(signature, "sig=", "sig=hunter22", 1): lake.ErrDenied} {
 		f.options = "endpoint=http://" + azuriteAddress + "/" + azuriteAccount + "&credentials=" + writeFile(t, "login", "SharedAccessSignature="+signature)
 		page, err := f.open(t, azure.New).List(t.Context(), origin.Query{Limit: 9})

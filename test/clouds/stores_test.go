@@ -19,12 +19,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin/origintest"
@@ -60,11 +63,19 @@ func writeFile(t testing.TB, name, text string) string {
 	return file
 }
 
-// A folder is a new, empty place in a store, with a way to it that counts requests.
+// A link is the way to a store.
+type link struct {
+	requests atomic.Int64
+	delay    atomic.Int64 // of each request, as a time.Duration
+}
+
+// A folder is a new, empty place in a store.
 type folder struct {
 	origintest.Store
 	uri, options string
-	requests     *atomic.Int64
+	// direct returns the URL at which a client with no cache reads the bytes [off, end), given a Range header too.
+	direct func(key string, off, end int) string
+	*link
 }
 
 func (f folder) spec() string { return "lake=" + f.uri + "?" + f.options }
@@ -80,10 +91,12 @@ type store func(testing.TB) folder
 
 // newStore counts the requests that go to a server, and gives each folder a name of its own.
 func newStore(t testing.TB, address string, newFolder func(t testing.TB, name, endpoint string) folder) store {
-	var requests, names atomic.Int64
+	var way link
+	var names atomic.Int64
 	proxy := httptest.NewServer(&httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
-			requests.Add(1)
+			way.requests.Add(1)
+			time.Sleep(time.Duration(way.delay.Load()))
 			r.Out.URL.Scheme, r.Out.URL.Host = "http", address
 		},
 		Transport: &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 64},
@@ -92,7 +105,7 @@ func newStore(t testing.TB, address string, newFolder func(t testing.TB, name, e
 	t.Cleanup(proxy.Close)
 	return func(t testing.TB) folder {
 		f := newFolder(t, fmt.Sprint("lake", names.Add(1)), proxy.URL)
-		f.requests = &requests
+		f.link = &way
 		return f
 	}
 }
@@ -115,7 +128,12 @@ func startGCS(t testing.TB) store {
 		"-scheme", "http", "-host", host, "-port", port, "-external-url", "http://"+gcsAddress, "-backend", "memory", "-log-level", "error")
 	return newStore(t, gcsAddress, func(t testing.TB, name, endpoint string) folder {
 		must(t, callGCS(http.MethodPost, "/storage/v1/b", []byte(`{"name":"`+name+`"}`)))
-		return folder{Store: bucket(name), uri: "gs://" + name + "/root", options: "credentials=none&endpoint=" + endpoint}
+		return folder{
+			Store: bucket(name), uri: "gs://" + name + "/root", options: "credentials=none&endpoint=" + endpoint,
+			direct: func(key string, _, _ int) string {
+				return endpoint + "/storage/v1/b/" + name + "/o/" + url.PathEscape("root/"+key) + "?alt=media"
+			},
+		}
 	})
 }
 
@@ -158,9 +176,14 @@ func startAzure(t testing.TB) store {
 	return newStore(t, azuriteAddress, func(t testing.TB, name, endpoint string) folder {
 		_, err := client.CreateContainer(t.Context(), name, nil)
 		must(t, err)
+		c := container{client, name}
+		signature := c.signature(t)
 		return folder{
-			Store: container{client, name}, uri: "abfss://" + name + "@" + azuriteAccount + ".dfs.core.windows.net/root",
+			Store: c, uri: "abfss://" + name + "@" + azuriteAccount + ".dfs.core.windows.net/root",
 			options: "credentials=" + login + "&endpoint=" + endpoint + "/" + azuriteAccount,
+			direct: func(key string, _, _ int) string {
+				return endpoint + "/" + azuriteAccount + "/" + name + "/root/" + key + "?" + signature
+			},
 		}
 	})
 }
@@ -168,6 +191,14 @@ func startAzure(t testing.TB) store {
 type container struct {
 	client *azblob.Client
 	name   string
+}
+
+// signature returns a SAS for reading and listing.
+func (c container) signature(t testing.TB) string {
+	signed, err := c.client.ServiceClient().NewContainerClient(c.name).GetSASURL(sas.ContainerPermissions{Read: true, List: true}, time.Now().Add(time.Hour), nil)
+	must(t, err)
+	_, signature, _ := strings.Cut(signed, "?")
+	return signature
 }
 
 func (c container) Put(key string, data []byte) error { return c.put(key, data, nil) }
@@ -196,6 +227,11 @@ func startWebHDFS(t testing.TB) store {
 	t.Cleanup(func() { client.Close() })
 	return newStore(t, c.WebHDFS[0], func(t testing.TB, name, endpoint string) folder {
 		must(t, client.MkdirAll("/"+name, 0o777))
-		return folder{Store: hadoop.Folder{Client: client, Root: "/" + name}, uri: "webhdfs://" + c.WebHDFS[0] + "/" + name, options: "endpoint=" + endpoint}
+		return folder{
+			Store: hadoop.Folder{Client: client, Root: "/" + name}, uri: "webhdfs://" + c.WebHDFS[0] + "/" + name, options: "endpoint=" + endpoint,
+			direct: func(key string, off, end int) string {
+				return fmt.Sprintf("%s/webhdfs/v1/%s/%s?op=OPEN&offset=%d&length=%d", endpoint, name, key, off, end-off)
+			},
+		}
 	})
 }

@@ -20,7 +20,7 @@ func FolderInfo() lake.Info { return lake.Info{Mode: fs.ModeDir | 0o755} }
 func FileInfo(tag string, length int64, modTime time.Time) lake.Info {
 	return lake.Info{
 		Version: lake.Version{Tag: strings.Trim(tag, `"`), Length: length},
-		ModTime: modTime.Truncate(time.Second), CoarseTime: true, Mode: 0o644,
+		ModTime: modTime.UTC().Truncate(time.Second), CoarseTime: true, Mode: 0o644,
 	}
 }
 
