@@ -52,6 +52,10 @@ func (p *Plugin) sparkDefaults() string {
 			schemes = append(schemes, "hdfs")
 		case "s3":
 			schemes = append(schemes, "s3a")
+		case "abfss":
+			schemes = append(schemes, "abfss", "abfs", "wasbs")
+		case "gs", "webhdfs", "swebhdfs":
+			schemes = append(schemes, scheme)
 		}
 	}
 	if slices.Sort(schemes); len(schemes) == 0 { // mounts may come later
@@ -60,6 +64,9 @@ func (p *Plugin) sparkDefaults() string {
 	text := "# Copy lakecache-hadoop.jar into jars/.\n"
 	for _, scheme := range slices.Compact(schemes) {
 		text += "spark.hadoop.fs." + scheme + ".impl io.lakecache.hadoop.CachingFileSystem\n"
+	}
+	if slices.Contains(schemes, "gs") { // whose driver Hadoop's defaults may not name
+		text += "spark.hadoop.fs.gs.lakecache.impl com.google.cloud.hadoop.fs.gcs.GoogleHadoopFileSystem\n"
 	}
 	text += p.lines("spark.hadoop.", " ") + "spark.sql.files.maxPartitionBytes 64m\n"
 	if slices.Contains(schemes, "s3a") { // whose own factory refuses a wrapped file system
