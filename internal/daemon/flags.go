@@ -41,7 +41,7 @@ type Common struct {
 
 // NodeFlags holds the flags of cachenode.
 type NodeFlags struct {
-	Mount           []string        `group:"Origins" sep:"\n" placeholder:"NAME=URI" help:"What to cache: hdfs://, s3://, file:// or a plain folder; repeatable. A URI may end in ?option=value&..."`
+	Mount           []string        `group:"Origins" sep:"\n" placeholder:"NAME=URI" help:"What to cache: hdfs://, s3://, gs://, abfss://, webhdfs:// or a folder; repeatable. A URI may end in ?option=value&..."`
 	RevalidateAfter revalidateAfter `group:"Origins" default:"1s" help:"How long a file's version is trusted: a duration, 0 or never."`
 	ImmutableFor    time.Duration   `group:"Origins" default:"0s" help:"How long the version of a file that is never rewritten is trusted, such as 1h; 0 is off."`
 	Immutable       []string        `group:"Origins" sep:"\n" placeholder:"GLOB" help:"More files that are never rewritten, such as *.orc; repeatable."`

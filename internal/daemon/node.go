@@ -21,7 +21,7 @@ import (
 	"github.com/lakecache/lakecache/policy"
 )
 
-const nodeHelp = `Caches HDFS, S3 and local files on this machine's disks, alone or with other nodes.
+const nodeHelp = `Caches the files of a data lake on this machine's disks, alone or with other nodes.
 
 Examples:
 
