@@ -3,7 +3,6 @@ package azure
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
@@ -26,7 +25,7 @@ func (s *store) Page(ctx context.Context, r flat.PageRequest) (page flat.Page, e
 	}
 	// A hierarchical namespace lists "a/b" before "a.b", unless it is asked for one folder.
 	var unordered bool
-	if r.Delimiter != "/" {
+	if r.Delimiter == "" {
 		if unordered, err = s.isHierarchical(ctx, c); err != nil {
 			return page, err
 		}
@@ -53,7 +52,7 @@ func fetchPage(ctx context.Context, c *container.Client, r flat.PageRequest) (pa
 	}
 	var blobs []*container.BlobItem
 	include, limit := container.ListBlobsInclude{Metadata: true}, new(int32(r.Limit))
-	if r.Delimiter != "/" { // a hierarchical namespace takes no other
+	if r.Delimiter == "" {
 		answer, err := c.NewListBlobsFlatPager(&container.ListBlobsFlatOptions{Include: include, Marker: marker, MaxResults: limit, Prefix: &r.Prefix}).NextPage(ctx)
 		if err != nil {
 			return page, err
@@ -71,12 +70,7 @@ func fetchPage(ctx context.Context, c *container.Client, r flat.PageRequest) (pa
 		}
 	}
 	for _, b := range blobs {
-		head, _, rolled := strings.Cut(strings.TrimPrefix(value(b.Name), r.Prefix), r.Delimiter)
-		switch p := value(b.Properties); {
-		case marksFolder(b.Metadata):
-		case rolled && r.Delimiter != "":
-			page.Folders = append(page.Folders, lake.Entry{Key: r.Prefix + head + r.Delimiter, Info: flat.FolderInfo()})
-		default:
+		if p := value(b.Properties); !marksFolder(b.Metadata) {
 			object := flat.Object{Revision: revision(p.ETag), Length: value(p.ContentLength), ModTime: value(p.LastModified)}
 			page.Files = append(page.Files, object.Entry(value(b.Name)))
 		}

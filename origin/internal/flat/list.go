@@ -95,6 +95,19 @@ func (p *Page) next(token string) (string, error) {
 	return p.Next, nil
 }
 
+// rollUp turns the files that have the delimiter after the prefix into common prefixes.
+func (p *Page) rollUp(prefix, delimiter string) {
+	files := p.Files
+	p.Files = nil
+	for _, e := range files {
+		if head, _, rolled := strings.Cut(strings.TrimPrefix(e.Key, prefix), delimiter); rolled {
+			p.Folders = append(p.Folders, lake.Entry{Key: prefix + head + delimiter, Info: FolderInfo()})
+		} else {
+			p.Files = append(p.Files, e)
+		}
+	}
+}
+
 // ascend reports whether the entries go on in order from last, which it moves to their end. One may
 // repeat, as MinIO's common prefixes do from page to page.
 func ascend(last *string, entries []lake.Entry) bool {

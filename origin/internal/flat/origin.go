@@ -21,6 +21,7 @@ type Store interface {
 	Head(ctx context.Context, name string) (Object, error)
 	// Get asks for a range, of the revision if that isn't empty. The caller checks the answer.
 	Get(ctx context.Context, name, revision string, r lake.Range) (Object, Extent, io.ReadCloser, error)
+	// Page is given no delimiter but the slash, since a store with real folders takes no other.
 	Page(context.Context, PageRequest) (Page, error)
 	Close() error
 }
@@ -125,7 +126,14 @@ func (o *Origin) List(ctx context.Context, q origin.Query) (origin.Listing, erro
 }
 
 func (o *Origin) page(ctx context.Context, r PageRequest) (Page, error) {
+	var own string // the delimiter that the store can't apply
+	if r.Delimiter != "/" {
+		own, r.Delimiter = r.Delimiter, ""
+	}
 	page, err := remote.Try(ctx, lake.CallList, func(ctx context.Context) (Page, error) { return o.store.Page(ctx, r) })
+	if own != "" {
+		page.rollUp(r.Prefix, own)
+	}
 	return page, o.failure("list", strings.TrimPrefix(r.Prefix, o.lister.Root), err)
 }
 
