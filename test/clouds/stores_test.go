@@ -222,6 +222,7 @@ func startWebHDFS(t testing.TB) store {
 	c, err := hadoop.Start(hadoop.Options{BlockBytes: 16 << 20})
 	must(t, err)
 	t.Cleanup(c.Stop)
+	must(t, c.AwaitWebHDFS())
 	client, err := c.Client()
 	must(t, err)
 	t.Cleanup(func() { client.Close() })

@@ -31,6 +31,7 @@ func mountWeb(t *testing.T, uri string, cfg webhdfs.Config) *webhdfs.Origin {
 }
 
 func (f folder) openWeb(options string) *webhdfs.Origin {
+	must(f.t, f.cluster.AwaitWebHDFS())
 	return mountWeb(f.t, "webhdfs://"+f.cluster.WebHDFS[0]+f.Root+options, webhdfs.Config{User: "reader"})
 }
 
