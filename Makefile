@@ -42,7 +42,7 @@ test-plugins: plugins
 	$(TEST) -tags real -count 1 -timeout 15m ./test/plugins
 
 test-engines:
-	test/install.sh trino presto spark java clients network
+	test/install.sh trino presto spark java clients network tables
 	go test -tags real,engines -count 1 -p 1 -timeout 60m -v ./test/engines/... ./test/plugins ./test/real/webhdfs ./test/real/hdfs
 
 test-clouds:

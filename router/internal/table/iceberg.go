@@ -41,10 +41,6 @@ type icebergMetadata struct {
 		ID   int64 `json:"snapshot-id"`
 		Type string
 	}
-	Statistics []struct {
-		SnapshotID int64  `json:"snapshot-id"`
-		Path       string `json:"statistics-path"`
-	}
 }
 
 type icebergSchema struct {
@@ -65,7 +61,6 @@ func (s *icebergSchema) UnmarshalJSON(data []byte) error {
 
 type icebergSnapshot struct {
 	ID           int64  `json:"snapshot-id"`
-	Parent       int64  `json:"parent-snapshot-id"`
 	SchemaID     *int   `json:"schema-id"`
 	ManifestList string `json:"manifest-list"`
 	// Manifests stands in for the list in early tables of version 1.
@@ -207,7 +202,7 @@ func (r *reading) readIceberg(ctx context.Context, file *api.FileInfo) error {
 		r.pass(test, test.name, test.ID)
 	}
 	r.warnOf(t.tests)
-	return t.addStatistics(snapshot)
+	return nil
 }
 
 // choose returns the snapshot of that name, which is nil for a table with none yet, and its columns. Those
@@ -259,27 +254,6 @@ func (t *iceberg) need(id int32) {
 			}
 		}
 	}
-}
-
-// addStatistics adds the file that an engine would use: that of the snapshot's nearest ancestor to have one.
-func (t *iceberg) addStatistics(snapshot *icebergSnapshot) error {
-	paths, parents := map[int64]string{}, map[int64]int64{}
-	for _, s := range t.Statistics {
-		paths[s.SnapshotID] = s.Path
-	}
-	for _, s := range t.Snapshots {
-		parents[s.ID] = s.Parent
-	}
-	id := snapshot.ID
-	for range t.Snapshots {
-		if paths[id] != "" {
-			p, err := t.resolve(paths[id])
-			t.addMetadata(&api.FileInfo{Path: p})
-			return err
-		}
-		id = parents[id]
-	}
-	return nil
 }
 
 // resolve returns the path of a file that the metadata names. Nothing in those names is escaped.
