@@ -1,4 +1,4 @@
-// Package table writes Parquet tables to local folders, for tests.
+// Package table writes Parquet tables to local folders, and the metadata of Iceberg and Delta tables, for tests.
 package table
 
 import (

@@ -1,7 +1,7 @@
 package table
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
 )
 
 // maxCheckpointValues bounds the values in one column of a checkpoint, tombstones and nulls included.
@@ -23,16 +24,17 @@ func eachRow(data []byte, visit func(*action) error) (err error) {
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
-	file, err := parquet.OpenFile(bytes.NewReader(data), int64(len(data)), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	file, err := openParquet(data)
 	if err != nil {
 		return err
 	}
 	var rows int64
-	for _, group := range file.RowGroups() {
+	for i, group := range file.RowGroups() {
 		if rows += group.NumRows(); group.NumRows() < 0 || rows > maxCheckpointValues {
 			return fmt.Errorf("it claims %d rows", rows)
 		}
-		if err := eachRowOf(group, visit); err != nil {
+		c := &checkpoint{data: data, group: group, chunks: file.Metadata().RowGroups[i].Columns, paths: group.Schema().Columns()}
+		if err := c.eachRow(visit); err != nil {
 			return err
 		}
 	}
@@ -42,8 +44,7 @@ func eachRow(data []byte, visit func(*action) error) (err error) {
 	return nil
 }
 
-func eachRowOf(group parquet.RowGroup, visit func(*action) error) error {
-	c := &checkpoint{group: group, paths: group.Schema().Columns()}
+func (c *checkpoint) eachRow(visit func(*action) error) error {
 	defer c.close()
 	var (
 		path, size   = c.open(0, "add", "path"), c.open(0, "add", "size")
@@ -58,10 +59,10 @@ func eachRowOf(group parquet.RowGroup, visit func(*action) error) error {
 		features     = c.open(0, "protocol", "readerFeatures")
 		sidecar      = c.open(0, "sidecar", "path")
 	)
-	if path.pages == nil && sidecar.pages == nil {
-		return errors.New("it has no column of files")
+	if c.err != nil || path.pages == nil && sidecar.pages == nil {
+		return cmp.Or(c.err, errors.New("it has no column of files"))
 	}
-	for range group.NumRows() {
+	for range c.group.NumRows() {
 		for _, column := range c.columns {
 			if err := column.next(); err != nil {
 				return err
@@ -97,9 +98,12 @@ func zip(keys, values []string) map[string]string {
 
 // A checkpoint is one row group being read.
 type checkpoint struct {
+	data    []byte // the whole file
 	group   parquet.RowGroup
+	chunks  []format.ColumnChunk
 	paths   [][]string
 	columns []*leaf
+	err     error // of the first column that can't be opened
 }
 
 // open returns the nth leaf under a field. If there is none, its rows are empty.
@@ -107,6 +111,7 @@ func (c *checkpoint) open(n int, field ...string) *leaf {
 	for i, path := range c.paths {
 		if len(path) >= len(field) && slices.Equal(path[:len(field)], field) {
 			if n--; n < 0 {
+				c.err = cmp.Or(c.err, checkPages(c.data, &c.chunks[i].MetaData))
 				c.columns = append(c.columns, &leaf{pages: c.group.ColumnChunks()[i].Pages(), buffer: make([]parquet.Value, 256)})
 				return c.columns[len(c.columns)-1]
 			}
@@ -131,7 +136,6 @@ type leaf struct {
 	page           parquet.Page
 	values         parquet.ValueReader
 	buffer, unread []parquet.Value
-	total          int64
 }
 
 func (l *leaf) text() string {
@@ -178,9 +182,6 @@ func (l *leaf) fill() (err error) {
 			parquet.Release(l.page)
 			if l.page, err = l.pages.ReadPage(); err != nil {
 				return err
-			}
-			if l.total += l.page.NumValues(); l.total > maxCheckpointValues {
-				return fmt.Errorf("a column claims %d values", l.total)
 			}
 			l.values = l.page.Values()
 		}

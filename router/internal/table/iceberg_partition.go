@@ -99,6 +99,7 @@ func (f partitionField) allows(t *test, entry record) bool {
 			t.partitions = true
 			return false
 		}
+		stats.Nulls = 0
 	case isInt:
 		stats = period(order.Kind, transform, n)
 	}
