@@ -134,6 +134,7 @@ func TestBadKeysNameTheLineAndHideTheSecret(t *testing.T) {
 		start + "- {id: a, secret: hush2}\n":    ":4: key a is given twice",
 		start + "  id: b\n":                     ":4: this field is given twice",
 		start + "  raed: [lake]\n":              ":4: unknown field (known: id,",
+		start + "  warm: [lake]\n":              "may warm only what it may read",
 		start + "  read: [*]\n":                 `:4: not valid YAML`,
 		start + "  read: ['']\n":                `:4: a prefix is`,
 		start + "  read: [lake/sales*]\n":       ":4: a prefix is",
