@@ -26,17 +26,16 @@ type action struct {
 }
 
 type fileAction struct {
-	Path string // a URI, so it is escaped
-	Size int64
-	// PartitionValues has the empty string for null.
-	PartitionValues map[string]string
+	Path            string // a URI, so it is escaped
+	Size            int64
+	PartitionValues map[string]nullable
 	DeletionVector  deletionVector
 }
 
 type deltaMetadata struct {
 	SchemaString     string
 	PartitionColumns []string
-	Configuration    map[string]string
+	Configuration    map[string]nullable
 }
 
 type protocol struct {
@@ -68,7 +67,7 @@ type delta struct {
 	protocol *protocol
 	sidecars []*api.FileInfo
 	// partitions has one copy of each partition's values, for its files to share.
-	partitions map[string]map[string]string
+	partitions map[string]map[string]nullable
 }
 
 func (r *reading) readDelta(ctx context.Context, log []*api.FileInfo) error {
@@ -77,7 +76,7 @@ func (r *reading) readDelta(ctx context.Context, log []*api.FileInfo) error {
 		return err
 	}
 	r.response.Format, r.response.Snapshot = "delta", strconv.FormatInt(s.version, 10)
-	t := &delta{reading: r, live: map[string]*fileAction{}, partitions: map[string]map[string]string{}}
+	t := &delta{reading: r, live: map[string]*fileAction{}, partitions: map[string]map[string]nullable{}}
 	if err := t.replay(ctx, s.checkpoint); err != nil {
 		return err
 	}
@@ -145,7 +144,7 @@ func (t *delta) apply(a *action) error {
 	case file.Size <= 0:
 		return fmt.Errorf("%.200q has no size", name)
 	}
-	key := fmt.Sprintf("%q", file.PartitionValues)
+	key := fmt.Sprintf("%#v", file.PartitionValues)
 	if t.partitions[key] == nil {
 		t.partitions[key] = file.PartitionValues
 	}
@@ -205,7 +204,7 @@ func (t *delta) addFiles() error {
 	}
 	type question struct {
 		*test
-		value string
+		value nullable
 	}
 	answers := map[question]bool{}
 	for name, file := range t.live {
@@ -240,7 +239,7 @@ func (t *delta) bindColumns() ([]*test, error) {
 	if err := json.Unmarshal([]byte(t.metadata.SchemaString), &root); err != nil {
 		return nil, fmt.Errorf("%w: the schema in its log is damaged: %.300s", lake.ErrUnsupported, err.Error())
 	}
-	mode := strings.ToLower(t.metadata.Configuration["delta.columnMapping.mode"])
+	mode := strings.ToLower(t.metadata.Configuration["delta.columnMapping.mode"].text)
 	if t.protocol.MinReaderVersion != 2 && !slices.Contains(t.protocol.ReaderFeatures, "columnMapping") {
 		mode = "none"
 	}

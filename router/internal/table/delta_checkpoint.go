@@ -86,11 +86,11 @@ func (c *checkpoint) eachRow(visit func(*action) error) error {
 	return nil
 }
 
-func zip(keys, values []string) map[string]string {
-	pairs := make(map[string]string, len(keys))
+func zip(keys, values []nullable) map[string]nullable {
+	pairs := make(map[string]nullable, len(keys))
 	for i, key := range keys[:min(len(keys), len(values))] {
-		if key != "" {
-			pairs[key] = values[i]
+		if key.isSet {
+			pairs[key.text] = values[i]
 		}
 	}
 	return pairs
@@ -129,8 +129,8 @@ func (c *checkpoint) close() {
 
 // A leaf reads one column a row at a time.
 type leaf struct {
-	// row has the values of the current row as text, with "" for null.
-	row []string
+	// row has the values of the current row as text.
+	row []nullable
 
 	pages          parquet.Pages
 	page           parquet.Page
@@ -142,7 +142,7 @@ func (l *leaf) text() string {
 	if len(l.row) == 0 {
 		return ""
 	}
-	return l.row[0]
+	return l.row[0].text
 }
 
 func (l *leaf) int() int64 {
@@ -150,8 +150,13 @@ func (l *leaf) int() int64 {
 	return n
 }
 
-func (l *leaf) list() []string {
-	return slices.DeleteFunc(slices.Clone(l.row), func(s string) bool { return s == "" })
+func (l *leaf) list() (texts []string) {
+	for _, v := range l.row {
+		if v.isSet {
+			texts = append(texts, v.text)
+		}
+	}
+	return texts
 }
 
 func (l *leaf) next() error {
@@ -168,9 +173,9 @@ func (l *leaf) next() error {
 		case v.RepetitionLevel() == 0 && len(l.row) > 0:
 			return nil
 		case v.IsNull():
-			l.row = append(l.row, "")
+			l.row = append(l.row, nullable{})
 		default:
-			l.row = append(l.row, v.String())
+			l.row = append(l.row, nullable{v.String(), true})
 		}
 	}
 }

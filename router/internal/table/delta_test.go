@@ -109,6 +109,9 @@ func TestDeltaPartitionValues(t *testing.T) {
 		}
 	}
 	newDelta("long", add("null", ""), add("odd", "1e3"), add("one", "1")).want(t, where("is null"), "null odd")
+	text := newDelta("string", add("empty", ""), add("null", "?")).edit(logFile(0, "json"), `"?"`, "null")
+	text.want(t, where("is null"), "empty null")
+	text.want(t, where("=", ""), "empty")
 	newDelta("double", add("f", "1.5")).want(t, where("=", "2"), "f")
 }
 

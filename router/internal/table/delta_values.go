@@ -2,6 +2,7 @@ package table
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"math/big"
 	"net/url"
@@ -15,6 +16,18 @@ import (
 	"github.com/lakecache/lakecache/digest"
 	"github.com/lakecache/lakecache/lake"
 )
+
+// A nullable is text, or in its zero value null.
+type nullable struct {
+	text  string
+	isSet bool
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (n *nullable) UnmarshalJSON(data []byte) error {
+	n.isSet = string(data) != "null"
+	return json.Unmarshal(data, &n.text)
+}
 
 // A deletionVector says where a file's deleted rows are listed. The zero value is none.
 type deletionVector struct {
@@ -68,9 +81,10 @@ func vectorName(encoded string) string {
 var plainNumber = regexp.MustCompile(`^-?\d{1,40}(\.\d{1,40})?$`)
 
 // partitionStats says what a partition's value tells of its column.
-func partitionStats(order digest.Column, value string) digest.Stats {
+func partitionStats(order digest.Column, given nullable) digest.Stats {
+	value := given.text
 	switch {
-	case value == "" && order.Kind == digest.Text:
+	case value == "" && given.isSet && order.Kind == digest.Text:
 		return anything() // writers and readers disagree on whether it is null
 	case value == "":
 		return onlyNulls()
