@@ -183,7 +183,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // Stock says how much of some files is cached, to callers who may read them. A node answers for
-// itself. A router asks the nodes that reads of those bytes would go to.
+// itself. A router asks the nodes that prefer those bytes.
 type StockClient interface {
 	Kept(ctx context.Context, in *KeptRequest, opts ...grpc.CallOption) (*KeptResponse, error)
 }
@@ -211,7 +211,7 @@ func (c *stockClient) Kept(ctx context.Context, in *KeptRequest, opts ...grpc.Ca
 // for forward compatibility.
 //
 // Stock says how much of some files is cached, to callers who may read them. A node answers for
-// itself. A router asks the nodes that reads of those bytes would go to.
+// itself. A router asks the nodes that prefer those bytes.
 type StockServer interface {
 	Kept(context.Context, *KeptRequest) (*KeptResponse, error)
 	mustEmbedUnimplementedStockServer()

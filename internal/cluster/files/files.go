@@ -1,6 +1,6 @@
 // Package files lets a member list, read and load the lake's files through the nodes that prefer them,
 // with no router. If a node is down, its calls go to the next choice. They carry the cluster's
-// credentials, and count in no client's figures.
+// credentials, and the bytes that they read don't count as served.
 package files
 
 import (

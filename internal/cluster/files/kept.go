@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -28,57 +28,61 @@ type piece struct {
 	*api.FilePart
 	part    int
 	choices []string // the nodes yet to be asked
+	kept    int64    // the most that any has, or -1 until one answers
 }
 
-// Kept returns how many bytes of each part are on the nodes that reads of them would go to. A node of a
-// release that can't say is taken to have all of its share.
+// Kept returns how many bytes of each part are on the nodes that reads of them would go to.
 func (l *Lake) Kept(ctx context.Context, parts []*api.FilePart) ([]int64, error) {
-	pending, err := l.cut(parts)
-	kept := make([]int64, len(parts))
-	for len(pending) > 0 && err == nil {
-		byNode := map[string][]piece{}
-		for _, p := range pending {
-			if len(p.choices) == 0 {
-				return nil, fmt.Errorf("%w: no node for %q answers", client.ErrUnavailable, p.GetPath())
+	return l.kept(ctx, parts, func(p *piece) bool { return p.kept >= 0 })
+}
+
+// KeptAnywhere also counts what later choices have, which may have stood in while the first was slow.
+func (l *Lake) KeptAnywhere(ctx context.Context, parts []*api.FilePart) ([]int64, error) {
+	return l.kept(ctx, parts, func(p *piece) bool { return p.kept >= Size(p.FilePart) })
+}
+
+// kept asks each piece's choices in turn, until it is settled.
+func (l *Lake) kept(ctx context.Context, parts []*api.FilePart, settled func(*piece) bool) ([]int64, error) {
+	pieces, err := l.cut(parts)
+	for err == nil {
+		byNode := map[string][]*piece{}
+		for _, p := range pieces {
+			if len(p.choices) > 0 && !settled(p) {
+				id := p.choices[0]
+				byNode[id], p.choices = append(byNode[id], p), p.choices[1:]
 			}
-			id := p.choices[0]
-			p.choices = p.choices[1:]
-			byNode[id] = append(byNode[id], p)
 		}
-		pending = nil
-		var mu sync.Mutex
-		var calls sync.WaitGroup
+		if len(byNode) == 0 {
+			break
+		}
+		var calls errgroup.Group
 		for id, pieces := range byNode {
-			calls.Go(func() {
-				for batch := range slices.Chunk(pieces, MaxParts) {
-					bytes, failure := l.keptOn(ctx, id, batch)
-					mu.Lock()
-					if errors.Is(failure, client.ErrUnavailable) {
-						pending = append(pending, batch...)
-					} else if failure != nil {
-						err = failure
-					}
-					for i, n := range bytes {
-						kept[batch[i].part] += n
-					}
-					mu.Unlock()
-				}
-			})
+			calls.Go(func() error { return l.ask(ctx, id, pieces) })
 		}
-		calls.Wait()
+		err = calls.Wait()
 	}
-	return kept, err
+	if err != nil {
+		return nil, err
+	}
+	kept := make([]int64, len(parts))
+	for _, p := range pieces {
+		if p.kept < 0 {
+			return nil, fmt.Errorf("%w: no node for %q answers", client.ErrUnavailable, p.GetPath())
+		}
+		kept[p.part] += p.kept
+	}
+	return kept, nil
 }
 
 // cut divides the parts by section.
-func (l *Lake) cut(parts []*api.FilePart) (pieces []piece, err error) {
+func (l *Lake) cut(parts []*api.FilePart) (pieces []*piece, err error) {
 	for i, part := range parts {
 		section := int64(-1)
 		begin := func(off int64) {
 			section = lake.Section(off)
-			pieces = append(pieces, piece{
+			pieces = append(pieces, &piece{
 				&api.FilePart{Path: part.GetPath(), Version: part.GetVersion(), Footer: part.GetFooter()},
-				i, l.Peers.Preferred(nil, lake.Path(part.GetPath()), section),
+				i, l.Peers.Preferred(nil, lake.Path(part.GetPath()), section), -1,
 			})
 		}
 		if part.GetFooter() {
@@ -101,16 +105,27 @@ func (l *Lake) cut(parts []*api.FilePart) (pieces []piece, err error) {
 	return pieces, nil
 }
 
-func (l *Lake) keptOn(ctx context.Context, id string, pieces []piece) (bytes []int64, err error) {
-	request := new(api.KeptRequest)
-	for _, p := range pieces {
-		request.Parts = append(request.Parts, p.FilePart)
+// ask leaves the pieces as they are if the node is down.
+func (l *Lake) ask(ctx context.Context, id string, pieces []*piece) error {
+	for batch := range slices.Chunk(pieces, MaxParts) {
+		var parts []*api.FilePart
+		for _, p := range batch {
+			parts = append(parts, p.FilePart)
+		}
+		err := l.Peers.Call(ctx, id, func(ctx context.Context, conn *grpc.ClientConn) error {
+			bytes, err := KeptOn(ctx, conn, parts)
+			for i, n := range bytes {
+				batch[i].kept = max(batch[i].kept, n)
+			}
+			return err
+		})
+		if errors.Is(err, client.ErrUnavailable) {
+			return nil
+		} else if err != nil {
+			return err
+		}
 	}
-	err = l.Peers.Call(ctx, id, func(ctx context.Context, conn *grpc.ClientConn) error {
-		bytes, err = KeptOn(ctx, conn, request.Parts)
-		return err
-	})
-	return bytes, err
+	return nil
 }
 
 // KeptOn asks one member about at most [MaxParts] parts. If it is of a release that can't say, the answer

@@ -98,10 +98,13 @@ func (t *table) look(ctx context.Context) error {
 	switch {
 	case errors.Is(err, router.ErrNoTable):
 		all, err = newestOfFolder(ctx, storage, t.root, t.rule)
-	case err != nil || snapshot.GetTag() == t.tag:
-		return err
-	default:
+	case err != nil:
+	case snapshot.GetTag() != t.tag:
 		all = newestOfTable(warm.FilesOf(snapshot), t.root, t.rule)
+	case t.rule.MaxPartitionAge > 0: // which partitions pass with no commit
+		all = newestOfTable(slices.Collect(maps.Values(t.live)), t.root, t.rule)
+	default:
+		return nil
 	}
 	if err != nil {
 		return err

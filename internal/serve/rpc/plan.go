@@ -124,7 +124,7 @@ func (p *Planner) Kept(ctx context.Context, request *api.KeptRequest) (*api.Kept
 	if err := resolveParts(request, storage.Resolver); err != nil {
 		return nil, withoutNodes(err)
 	}
-	bytes, err := storage.Kept(ctx, request.GetParts())
+	bytes, err := storage.KeptAnywhere(ctx, request.GetParts())
 	return &api.KeptResponse{Bytes: bytes}, withoutNodes(err)
 }
 
