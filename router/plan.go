@@ -74,9 +74,12 @@ func (planner Planner) Plan(ctx context.Context, request *api.PlanRequest) (*api
 			return nil, err
 		}
 	}
-	for len(p.files)+len(p.folders) > 0 {
+	for first := true; len(p.files)+len(p.folders) > 0; first = false {
 		if err := p.round(ctx); err != nil {
 			return nil, err
+		}
+		if first && p.Storage != nil {
+			p.checkAbove(ctx, p.folders)
 		}
 	}
 
@@ -225,7 +228,7 @@ func (p *planning) prune(ctx context.Context, id string, files []*api.FileInfo) 
 		}
 	}
 	if len(p.response.Splits) > p.MaxSplits {
-		return fmt.Errorf("%w: the plan is over the limit of %d splits: name fewer partitions, or use StreamPlan", lake.ErrInvalid, p.MaxSplits)
+		return fmt.Errorf("%w: the plan is over the limit of %d splits: name fewer partitions; StreamPlan has the highest limit", lake.ErrInvalid, p.MaxSplits)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/lake"
@@ -76,20 +77,48 @@ func (p *planning) checkLive(name string, file *api.PrunedFile) error {
 	return nil
 }
 
+const takenAsFolder = `%q is %s table, so a plan of its folders takes replaced files too, and ignores deletes: name it as "table"`
+
+func has(entries []*api.FileInfo, sign func(name string) bool) bool {
+	return slices.ContainsFunc(entries, func(e *api.FileInfo) bool { return sign(path.Base(e.GetPath())) })
+}
+
 // checkFolder keeps a table's folder from passing for plain data in silence.
 func (p *planning) checkFolder(folder string, entries []*api.FileInfo) error {
-	has := func(sign func(name string) bool) bool {
-		return slices.ContainsFunc(entries, func(e *api.FileInfo) bool { return sign(path.Base(e.GetPath())) })
-	}
-	const harm = `%q is %s table, so a plan of its folder takes replaced files too, and ignores deletes: name it as "table"`
 	switch {
-	case has(func(name string) bool { return name == "_delta_log" }):
-		p.warn(fmt.Sprintf(harm, folder, "a Delta"))
-	case !has(table.IsIcebergMetadata):
+	case has(entries, func(name string) bool { return name == "_delta_log" }):
+		p.warn(fmt.Sprintf(takenAsFolder, folder, "a Delta"))
+	case !has(entries, table.IsIcebergMetadata):
 	case p.request.GetKeepUnreadable():
-		p.warn(fmt.Sprintf(harm, path.Dir(folder), "an Iceberg"))
+		p.warn(fmt.Sprintf(takenAsFolder, path.Dir(folder), "an Iceberg"))
 	default:
-		return fmt.Errorf("%w: "+harm, lake.ErrUnsupported, path.Dir(folder), "an Iceberg")
+		return fmt.Errorf("%w: "+takenAsFolder, lake.ErrUnsupported, path.Dir(folder), "an Iceberg")
 	}
 	return table.Refuse(folder, entries)
+}
+
+// checkAbove does the same for the first few tables of which the request names partitions. That costs a
+// listing each, whose failure only means that there is nothing to tell.
+func (p *planning) checkAbove(ctx context.Context, folders []string) {
+	const maxTables = 4
+	var roots []string
+	for _, folder := range folders {
+		root := folder
+		for strings.Contains(path.Base(root), "=") {
+			root = path.Dir(root)
+		}
+		if (root != folder || path.Base(root) == "data") && len(roots) < maxTables && !slices.Contains(roots, root) {
+			roots = append(roots, root)
+		}
+	}
+	for _, root := range roots {
+		format, sign, shows := "a Delta", root+"/_delta_log", func(name string) bool { return path.Ext(name) == ".json" }
+		if path.Base(root) == "data" {
+			root = path.Dir(root)
+			format, sign, shows = "an Iceberg", root+"/metadata", table.IsIcebergMetadata
+		}
+		if entries, _ := p.Storage.List(ctx, sign); has(entries, shows) {
+			p.warn(fmt.Sprintf(takenAsFolder, root, format))
+		}
+	}
 }

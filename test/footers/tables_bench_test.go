@@ -2,6 +2,7 @@ package footers_test
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,8 +15,8 @@ import (
 	"github.com/lakecache/lakecache/test/table"
 )
 
-// BenchmarkTablePlan streams plans of tables of 25,000 and 100,000 files, each from a router of its own. It
-// fails if a router passes 512 MiB, or takes twice the CPU time for each file of the larger table.
+// BenchmarkTablePlan streams plans of tables of 25,000 and 100,000 files, each from a router of its own, and
+// then asks for the larger as JSON. It fails if a router passes 512 MiB, or takes twice the CPU time for each file of the larger table.
 func BenchmarkTablePlan(b *testing.B) {
 	const perFolder, small, large = 1000, 25_000, 100_000
 	dir := b.TempDir()
@@ -68,6 +69,9 @@ func BenchmarkTablePlan(b *testing.B) {
 			}
 			microsPerFile[files] = (cpuMicros(b, c.Router()) - before) / float64(files)
 			b.ReportMetric(microsPerFile[files], fmt.Sprint(format, "-", files, "-cpu-µs/file"))
+		}
+		if status, body := c.Router().Route("/v1/plan", fmt.Appendf(nil, `{"table": "lake/%s%d"}`, format, large)); status != http.StatusOK {
+			b.Fatalf("as JSON, status %d: %.300s", status, body)
 		}
 		peak := peakMiB(b, c.Router())
 		if b.ReportMetric(peak, format+"-peak-MiB"); peak > 512 || microsPerFile[large] > 2*microsPerFile[small] {

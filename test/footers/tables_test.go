@@ -83,6 +83,7 @@ func TestTables(t *testing.T) {
 	table.Write(t, filepath.Join(dir, "s/acid/day=1/delta_0000001_0000001_0000"), shape)
 	table.Put(t, filepath.Join(dir, "s/hudi/day=1/.hoodie_partition_metadata"), []byte("x"))
 	table.Put(t, filepath.Join(dir, "s/iceberg/metadata/v1.metadata.json"), []byte("{"))
+	table.Write(t, filepath.Join(dir, "s/iceberg/data/p=1"), shape)
 	long := "s/" + strings.Repeat(strings.Repeat("x", 250)+"/", 12)
 	table.Write(t, filepath.Join(dir, long), table.Shape{Files: 1, Groups: 1500, Rows: 1})
 	c := start(t, dir, 2)
@@ -112,9 +113,11 @@ func TestTables(t *testing.T) {
 		if got != want || plan.GetSnapshot() != "1" || len(plan.GetWarnings()) != 1 || !strings.Contains(plan.GetWarnings()[0], "deletes") {
 			t.Errorf("got %v and %v", plan, err)
 		}
-		plan, err = cl.Plan(t.Context(), &api.PlanRequest{Paths: []string{"lake/s/delta"}, KeepUnreadable: true})
-		if !strings.Contains(fmt.Sprint(plan.GetWarnings()), "is a Delta table") {
-			t.Errorf("its folder gave %v and %v", plan.GetWarnings(), err)
+		for path, want := range map[string]string{"lake/s/delta": "is a Delta", "lake/s/delta/p=1": "is a Delta", "lake/s/iceberg/data/p=1": "is an Iceberg"} {
+			plan, err = cl.Plan(t.Context(), &api.PlanRequest{Paths: []string{path}, KeepUnreadable: true})
+			if !strings.Contains(fmt.Sprint(plan.GetWarnings()), want) {
+				t.Errorf("%s gave %v and %v", path, plan.GetWarnings(), err)
+			}
 		}
 		for path, want := range map[string]string{"lake/s/acid": "Hive ACID", "lake/s/hudi": "Hudi", "lake/s/iceberg": "an Iceberg table"} {
 			if _, err := cl.Plan(t.Context(), &api.PlanRequest{Paths: []string{path}}); !errors.Is(err, lake.ErrUnsupported) || !strings.Contains(err.Error(), want) {
