@@ -5,6 +5,7 @@ package engines
 import (
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,49 +25,60 @@ import (
 // A snapshotSite is three nodes, of which engines call the first, and a meter before their origin.
 type snapshotSite struct {
 	*cluster.Cluster
+	origin string
 	meter  *minio.Meter
 	policy string
 }
 
-func TestSnapshots(t *testing.T) {
+func newSnapshotSite(t *testing.T) *snapshotSite {
 	store := minio.Start(t)
-	s := &snapshotSite{meter: store.NewMeter(t), policy: filepath.Join(t.TempDir(), "policy.yaml")}
+	s := &snapshotSite{origin: store.Endpoint, meter: store.NewMeter(t), policy: filepath.Join(t.TempDir(), "policy.yaml")}
 	check(t, os.WriteFile(s.policy, []byte("rules: []"), 0o644))
 	s.Cluster = cluster.New(t, "--mount", "lake="+store.MakeBucket(t, "lake").URI(s.meter.Endpoint), "--capacity", "2GiB", "--policy", s.policy)
 	s.Env = minio.Env()
 	s.Start("a", "b", "c")
+	return s
+}
 
-	cache := s.Node("a").HTTP
-	catalogs := map[string]trino.Catalog{}
-	for _, connector := range []string{"iceberg", "delta_lake"} {
-		for prefix, address := range map[string]string{"": cache, "direct_": strings.TrimPrefix(store.Endpoint, "http://")} {
-			catalogs[prefix+connector] = trino.Catalog{
-				Connector: connector, Setup: engineconfig.Setup{S3: address, KeyID: minio.AccessKey, Secret: minio.SecretKey},
+func TestSnapshots(t *testing.T) {
+	t.Run("python", func(t *testing.T) {
+		t.Parallel()
+		s := newSnapshotSite(t)
+		cache := "http://" + s.Node("a").HTTP
+		s.test(t, append(pythonTables(t, "iceberg", "pyiceberg", s.origin, cache, "v1", "v2"), pythonTables(t, "delta", "deltalake", s.origin, cache, "t")...)...)
+	})
+	t.Run("trino", func(t *testing.T) {
+		t.Parallel()
+		s, catalogs := newSnapshotSite(t), map[string]trino.Catalog{}
+		for _, connector := range []string{"iceberg", "delta_lake"} {
+			for prefix, address := range map[string]string{"": s.Node("a").HTTP, "direct_": strings.TrimPrefix(s.origin, "http://")} {
+				catalogs[prefix+connector] = trino.Catalog{
+					Connector: connector, Setup: engineconfig.Setup{S3: address, KeyID: minio.AccessKey, Secret: minio.SecretKey},
+				}
 			}
 		}
+		engine := trino.Start(t, trino.Options{Catalogs: catalogs})
+		byRegion := [2]string{"region = 'a b/100%+'", "region = 'a b/100%+'"}
+		s.test(t,
+			trinoTable(engine, "iceberg", "parquet", "partitioning = ARRAY['day(stamp)', 'truncate(region, 3)']",
+				byRegion, [2]string{"stamp >= 2024-02-01", "stamp >= TIMESTAMP '2024-02-01 00:00:00'"}),
+			trinoTable(engine, "delta_lake", "names", "partitioned_by = ARRAY['region'], checkpoint_interval = 3, column_mapping_mode = 'name'", byRegion),
+			trinoTable(engine, "iceberg", "orc", "format = 'ORC', partitioning = ARRAY['bucket(id, 2)', 'month(stamp)']",
+				[2]string{"id = 33", "id = 33"}, [2]string{"stamp < 2024-02-01", "stamp < TIMESTAMP '2024-02-01 00:00:00'"}),
+			trinoTable(engine, "delta_lake", "ids", "partitioned_by = ARRAY['region'], checkpoint_interval = 4, column_mapping_mode = 'id'", byRegion),
+		)
+	})
+}
+
+func (s *snapshotSite) test(t *testing.T, tables ...writtenTable) {
+	var built []writtenTable
+	for _, table := range tables {
+		t.Run(path.Base(table.path), func(t *testing.T) {
+			s.testTable(t, table)
+			built = append(built, table)
+		})
 	}
-	var tables []writtenTable
-	try := func(written ...writtenTable) {
-		for _, table := range written {
-			t.Run(strings.ReplaceAll(table.path[len("lake/"):], "/", "-"), func(t *testing.T) {
-				s.testTable(t, table)
-				tables = append(tables, table)
-			})
-		}
-	}
-	try(pythonTables(t, "iceberg", "pyiceberg", store.Endpoint, "http://"+cache, "v1", "v2")...)
-	try(pythonTables(t, "delta", "deltalake", store.Endpoint, "http://"+cache, "t")...)
-	engine := trino.Start(t, trino.Options{Catalogs: catalogs})
-	byRegion := [2]string{"region = 'a b/100%+'", "region = 'a b/100%+'"}
-	try(
-		trinoTable(engine, "iceberg", "parquet", "partitioning = ARRAY['day(at)', 'truncate(region, 3)']",
-			byRegion, [2]string{"at >= 2024-02-01", "at >= TIMESTAMP '2024-02-01'"}),
-		trinoTable(engine, "iceberg", "orc", "format = 'ORC', partitioning = ARRAY['bucket(id, 2)', 'month(at)']",
-			[2]string{"id = 33", "id = 33"}, [2]string{"at < 2024-02-01", "at < TIMESTAMP '2024-02-01'"}),
-		trinoTable(engine, "delta_lake", "names", "partitioned_by = ARRAY['region'], checkpoint_interval = 3, column_mapping_mode = 'name'", byRegion),
-		trinoTable(engine, "delta_lake", "ids", "partitioned_by = ARRAY['region'], checkpoint_interval = 4, column_mapping_mode = 'id'", byRegion),
-	)
-	t.Run("keep-warm", func(t *testing.T) { s.testKeepWarm(t, tables) })
+	t.Run("keep-warm", func(t *testing.T) { s.testKeepWarm(t, built) })
 }
 
 func (s *snapshotSite) cachectl(t *testing.T, args ...string) []byte {

@@ -68,10 +68,14 @@ func pythonTables(t *testing.T, format, schema, origin, cache string, names ...s
 // trinoTable needs the catalog of that name, and one that is named "direct_" and the same.
 func trinoTable(engine *trino.Server, catalog, name, properties string, filters ...[2]string) writtenTable {
 	table, isIceberg := "direct_"+catalog+".trino."+name, catalog == "iceberg"
+	stamp := "DATE '2024-01-31'"
+	if isIceberg {
+		stamp = "IF(o_orderkey / 4 % 2 = 0, TIMESTAMP '2024-01-31 12:00:00.000000', TIMESTAMP '2024-02-01 12:00:00.000000')"
+	}
 	rows := func(batch int) string {
 		return fmt.Sprintf(`SELECT o_orderkey + %d AS id, noise(1) AS note, noise(2) AS other,
-			TIMESTAMP '2024-01-31 12:00:00.000000' + o_orderkey / 4 %% 2 * INTERVAL '1' DAY AS at,
-			ARRAY['eu', 'a b/100%%+'][o_orderkey %% 2 + 1] AS region FROM tpch.tiny.orders WHERE o_orderkey < 20000`, batch*100_000)
+			%s AS stamp,
+			CAST(IF(o_orderkey %% 2 = 0, 'eu', 'a b/100%%+') AS varchar) AS region FROM tpch.tiny.orders WHERE o_orderkey < 20000`, batch*100_000, stamp)
 	}
 	noise := func(column int) string {
 		return fmt.Sprintf(`array_join(transform(sequence(1, 5), i -> to_base64(sha512(to_big_endian_64(o_orderkey * 100 + i * 10 + %d)))), '')`, column)
@@ -117,7 +121,7 @@ func trinoTable(engine *trino.Server, catalog, name, properties string, filters 
 			run(t, []string{"ALTER TABLE $T EXECUTE optimize", "INSERT INTO $T " + rows(10+n), fmt.Sprint("DELETE FROM $T WHERE id % 50 = ", n)}[n%3])
 		},
 		query: func(t *testing.T, columns string) {
-			engine.Query(t, fmt.Sprintf("SELECT checksum(ROW(%s)) FROM %s.trino.%s", strings.Replace(columns, "*", "id, note, other, at, region", 1), catalog, name))
+			engine.Query(t, fmt.Sprintf("SELECT checksum(ROW(%s)) FROM %s.trino.%s", strings.Replace(columns, "*", "id, note, other, stamp, region", 1), catalog, name))
 		},
 	}
 }
