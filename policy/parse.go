@@ -104,7 +104,11 @@ func syntaxHint(data []byte, syntax *yaml.LoadError) string {
 	lines := bytes.Split(data, []byte("\n"))
 	if at := syntax.Mark.Line - 1; at >= 0 && at < len(lines) {
 		switch line := string(lines[at]); {
-		case strings.Contains(line, ": *"):
+		case strings.HasPrefix(line, "```"):
+			return "; remove the Markdown fence"
+		case bytes.Contains(data, []byte(":\u00a0")):
+			return "; a colon is followed by a no-break space, where a plain one must be"
+		case strings.Contains(line, ": *"), strings.Contains(line, "[*"), strings.Contains(line, ", *"):
 			return "; put a scope that starts with * in quotes"
 		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t") && !bytes.Contains(data, []byte("{")):
 			return "; indent with spaces, not tabs"

@@ -104,6 +104,8 @@ func TestErrorsNameTheLine(t *testing.T) {
 		{"rules:\n\t- scope: a\n", `2: not valid YAML: found character that cannot start any token; indent with spaces`},
 		{"default: admit\n\n# caf\xe9\n", `3: not valid YAML`},
 		{"default: admit\n---\ndefault: skip\n", `2: a second YAML document`},
+		{"```yaml\n", `1: not valid YAML: found character that cannot start any token; remove the Markdown fence`},
+		{"default:\u00a0skip\nttl: 1d\n", `2: not valid YAML: mapping values are not allowed in this context; a colon is followed by a no-break`},
 		{" \n", `1: the file is empty`},
 		{"hello\n", `1: expected "key: value" pairs`},
 
