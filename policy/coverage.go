@@ -51,20 +51,22 @@ func (p *Policy) unmatched(matched []bool, known []lake.Scope, partial bool) (ru
 			}
 		})
 	}
+	tables := slices.Collect(maps.Keys(byTable))
 	for i, t := range p.targets {
 		if matched[i] {
 			continue
 		}
 		u := UnmatchedRule{Scope: t.text, Source: fmt.Sprintf("%s:%d", p.name, t.line)}
+		table := t.main.withoutPartition()
+		tableMatches := len(table) < len(t.main) // unless a look shows otherwise
 		if len(rules) < maxSuggestions {
-			table := t.main.withoutPartition()
-			u.Nearest, u.Distance = nearest(table, slices.Collect(maps.Keys(byTable)))
-			if len(table) < len(t.main) && table.coversAny(Spellings(u.Nearest)) {
-				if partial {
-					continue
-				}
+			u.Nearest, u.Distance = nearest(table, tables)
+			if tableMatches = tableMatches && table.coversAny(Spellings(u.Nearest)); tableMatches {
 				u.Nearest, u.Distance = nearest(t.main, byTable[u.Nearest])
 			}
+		}
+		if partial && tableMatches {
+			continue
 		}
 		rules = append(rules, u)
 	}

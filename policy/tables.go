@@ -191,6 +191,12 @@ func (r reading) guesses(deepest int) (scopes []lake.Scope) {
 			}
 		}
 	}
+	// A table with no schema is guessed only where the file lies as such a table's would.
+	for depth := min(deepest, 1); depth >= 0 && len(r.folders) > 0; depth-- {
+		if depth == len(r.folders) || isTablesOwn(r.folders[depth]) {
+			scopes = append(scopes, r.tableAt(depth).scope())
+		}
+	}
 	return scopes
 }
 

@@ -70,6 +70,7 @@ func TestRulesMatchWhatWasMeant(t *testing.T) {
 		{"lake/hr/pay", "lake/env=prod/hr.db/pay/f", "lake/env=prod/hr.db/staff/f"},
 		{"lake/hr/pay", "lake/env=prod/hr/pay/f", "lake/env=prod/hr/staff/f"},
 		{"lake/mart/orders", "lake/warehouse/mart/orders/data/f", "lake/warehouse/mart/items/data/f"},
+		{"lake/orders/_", "lake/orders/data/f", "lake/items/data/f"},
 		{"lake/orders/data", "lake/orders/data/f", "lake/orders/metadata/v1.metadata.json"},
 		{"lake/s/t/ts=2024-01-05 10:00+01:00", "lake/s/t/ts=2024-01-05 10%3A00+01%3A00/f", "lake/s/t/ts=2024-01-05 11%3A00/f"},
 		{"lake/s/t/ts=2024-01-05 10:00+01:00", "lake/s/t/data/ts=2024-01-05+10%3A00%2B01%3A00/f", "lake/s/t/data/f"},
@@ -205,5 +206,16 @@ rules:
 		if got, _ := p.ClusterQuota(scope); got != want || !p.UnderClusterQuota(scope) {
 			t.Errorf("the cluster quota of %s is %v", scope, got)
 		}
+	}
+}
+
+// BenchmarkScope is the cost of a scope, which a miss and a version check pay, and a hit doesn't.
+func BenchmarkScope(b *testing.B) {
+	for name, p := range map[string]*Policy{"no rules": Default(), "rules": mustParse(b, layeredPolicy)} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				scopeAfter(p, "lake/warehouse/mart/orders/data/dt=2024-01-05/f.parquet")
+			}
+		})
 	}
 }

@@ -28,7 +28,7 @@ type policyCheckCommand struct {
 }
 
 func (policyCheckCommand) Help() string {
-	return "It needs no cluster. Without mounts, a path is read in the usual layouts." + examples(
+	return "It needs no cluster. Without mounts, a path is read in the usual layouts. Give one of a deep table's metadata files too, to have its folder recognised." + examples(
 		"policy check policy.yaml",
 		"policy check policy.yaml lake/sales.db/orders/dt=2025-01-01/part-0.parquet",
 		"policy check policy.yaml --scope lake/sales/orders",
@@ -63,7 +63,7 @@ func (c *policyCheckCommand) Run(ctx context.Context, g *Globals) error {
 	if err != nil {
 		return err
 	}
-	cases, err := c.cases(rules, mounts)
+	cases, err := c.cases(rules, mounts, read)
 	if err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ func mayBeIn(mounts *lake.Mounts, scope string) bool {
 }
 
 // cases returns the paths with their scopes, and then the scopes that were given.
-func (c *policyCheckCommand) cases(rules *policy.Policy, mounts *lake.Mounts) ([]policyCase, error) {
+func (c *policyCheckCommand) cases(rules *policy.Policy, mounts *lake.Mounts, read []lake.Scope) ([]policyCase, error) {
 	paths, layouts, tables := make([]lake.Path, len(c.Paths)), make([]*policy.Layout, len(c.Paths)), map[lake.Path]bool{}
 	for i, name := range c.Paths {
 		var err error
@@ -138,7 +138,13 @@ func (c *policyCheckCommand) cases(rules *policy.Policy, mounts *lake.Mounts) ([
 	}
 	cases := []policyCase{}
 	for i, name := range c.Paths {
-		cases = append(cases, policyCase{Path: name, Scope: rules.Scope(layouts[i], paths[i], func(folder lake.Path) bool { return tables[folder] })})
+		isTable := func(folder lake.Path) bool {
+			// The cluster has recognised it if it has read a scope that only recognition gives.
+			log := folder + "/_delta_log/"
+			scope := policy.Default().Scope(layouts[i], log, func(lake.Path) bool { return false })
+			return tables[folder] || scope != layouts[i].Scope(paths[i]).Table() && slices.Contains(read, scope)
+		}
+		cases = append(cases, policyCase{Path: name, Scope: rules.Scope(layouts[i], paths[i], isTable)})
 	}
 	for _, text := range c.Scope {
 		scope, err := lake.ParseScope(text)

@@ -34,7 +34,12 @@ func (u *unmatchedRules) get(n *node.Node) (rules []*api.UnmatchedRule) {
 		u.rules = n.UnmatchedRules()
 		u.expires = time.Now().Add(min(unmatchedKeptFor*time.Since(began), time.Minute))
 	}
+	sent := map[string]bool{} // several rules may have one scope
 	for _, r := range u.rules[:min(len(u.rules), maxUnmatchedSent)] {
+		if sent[r.Scope] {
+			continue
+		}
+		sent[r.Scope] = true
 		rules = append(rules, &api.UnmatchedRule{
 			Scope: validText(r.Scope), Source: validText(r.Source), Nearest: validText(string(r.Nearest)), Distance: int64(r.Distance),
 		})
@@ -46,7 +51,7 @@ func (u *unmatchedRules) get(n *node.Node) (rules []*api.UnmatchedRule) {
 // cluster that has read nothing can't tell.
 func (e *examination) unmatchedRules() {
 	var order []string
-	nodes, votes, best := 0, map[string]int{}, map[string]*api.UnmatchedRule{}
+	nodes, hasRead, votes, best := 0, false, map[string]int{}, map[string]*api.UnmatchedRule{}
 	for _, id := range e.answered() {
 		report := e.checks[id].GetReport()
 		if report == nil {
@@ -56,16 +61,17 @@ func (e *examination) unmatchedRules() {
 		for _, r := range report.GetUnmatchedRules() {
 			scope := r.GetScope()
 			if votes[scope]++; votes[scope] == 1 {
-				order = append(order, scope)
+				order, best[scope] = append(order, scope), r
 			}
-			if r.GetNearest() != "" && (best[scope] == nil || r.GetDistance() < best[scope].GetDistance()) {
+			if last := best[scope]; r.GetNearest() != "" && (last.GetNearest() == "" || r.GetDistance() < last.GetDistance()) {
 				best[scope] = r
 			}
+			hasRead = hasRead || r.GetNearest() != ""
 		}
 	}
 	told := 0
 	for _, scope := range order {
-		if r := best[scope]; r != nil && votes[scope] >= nodes && told < maxUnmatchedTold {
+		if r := best[scope]; hasRead && votes[scope] >= nodes && told < maxUnmatchedTold {
 			told++
 			rule := policy.UnmatchedRule{Scope: scope, Source: r.GetSource(), Nearest: lake.Scope(r.GetNearest())}
 			e.note(Warning, "rule_unmatched", scope, rule.String(), "Correct the rule's scope, unless its table has yet to be read.")
