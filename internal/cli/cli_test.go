@@ -48,6 +48,7 @@ func TestAConfigFileAsPeopleWriteIt(t *testing.T) {
 		strings.Replace(clean, "page-size: 64KiB", "pageSize: 65536", 1),
 		strings.Replace(clean, "[h:1, h:2]", "h:1,h:2", 1),
 		strings.Replace(clean, "true", "Yes", 1),
+		strings.Replace(clean, "local", "LOCAL", 1),
 	} {
 		if got, err := parse(t, config); err != nil || got != want {
 			t.Errorf("%q gives %s: %v", config, got, err)

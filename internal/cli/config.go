@@ -142,6 +142,8 @@ func flagValue(flag *kong.Flag, node *yaml.Node) (any, error) {
 	switch {
 	case node.Tag == "!!null":
 		return nil, nil
+	case node.Kind == yaml.ScalarNode && flag.EnumMap()[strings.ToLower(node.Value)]:
+		return strings.ToLower(node.Value), nil
 	case node.Kind == yaml.ScalarNode:
 		return node.Value, nil
 	case !flag.IsSlice():

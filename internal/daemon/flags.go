@@ -54,9 +54,9 @@ type NodeFlags struct {
 	HDFSKeytab      string          `group:"Origins" name:"hdfs-keytab" placeholder:"FILE" help:"Kerberos keytab (default: the ticket cache)."`
 	HDFSPrincipal   string          `group:"Origins" name:"hdfs-principal" placeholder:"NAME" help:"Kerberos principal in the keytab."`
 
-	Dir         []string      `group:"Cache" sep:"\n" default:"lakecache-data" help:"Cache folder, one for each disk; repeatable."`
-	Capacity    lake.Size     `group:"Cache" default:"10GiB" help:"Disk space for all the folders together."`
-	PageSize    lake.Size     `group:"Cache" default:"1MiB" help:"Unit of storage: a power of two from 4KiB to 16MiB. Changing it empties the cache."`
+	Dir         []string      `group:"Cache" guard:"" sep:"\n" default:"lakecache-data" help:"Cache folder, one for each disk; repeatable."`
+	Capacity    lake.Size     `group:"Cache" guard:"" default:"10GiB" help:"Disk space for all the folders together."`
+	PageSize    lake.Size     `group:"Cache" guard:"" default:"1MiB" help:"Unit of storage: a power of two from 4KiB to 16MiB. Changing it empties the cache."`
 	FooterSpace lake.Size     `group:"Cache" placeholder:"SIZE" help:"Part of the capacity that Parquet and ORC footers may take (default: 5%, more of a small cache)."`
 	MinFree     *lake.Size    `group:"Cache" placeholder:"SIZE" help:"Free space to leave on each file system (default: 2%, at most 1GiB)."`
 	WriteBudget lake.Size     `group:"Cache" placeholder:"SIZE" help:"Most to write to the cache disks in any 24 hours (default: no limit)."`

@@ -29,7 +29,7 @@ func TestViews(t *testing.T) {
 		args    []string
 	}{
 		{`(?s)\na +ok .*\nb +ok .*2 of 2 nodes ok, 1 router.* of 128 MiB used.*Hit rate`, []string{"status"}},
-		{`^(ok +\w+ .*\n){5}$`, []string{"doctor"}},
+		{`^(ok +\w+ .*\n){6}$`, []string{"doctor"}},
 		{`(?s)lake/sales/orders +1.0 MiB +16 MiB +12.\d% +1 .*lake/logs/raw +0 B .* 0.0%`, []string{"tables"}},
 		{`^TABLE.*\nlake/sales/` + oddShown + `.*\nlake/sales/orders.*\n$`, []string{"tables", "lake/sales"}},
 		{`lake/logs/raw .* filtered 100.0%`, []string{"top"}},

@@ -60,12 +60,12 @@ func TestADrainThatLosesPagesFails(t *testing.T) {
 
 func TestADrainWithADiskOutOfServiceFails(t *testing.T) {
 	s := newSite(t).open()
-	a := s.AddNode("a", "--dir", s.path("disk1"), "--dir", s.path("disk2"))
+	a := s.AddNode("a", "--dir", s.path("disk1"), "--dir", s.path("mnt/disk2"))
 	s.fill(a)
 	s.start("b")
-	s.check(os.Rename(s.path("disk2"), s.path("away")))
-	_ = os.RemoveAll(s.path("away")) // the node may be writing there
-	s.write("disk2", "no folder")
+	cluster.Eventually(t, "a file has taken the place of the disk", func() bool { // the node may be writing there
+		return os.RemoveAll(s.path("mnt")) == nil && os.WriteFile(s.path("mnt"), nil, 0o600) == nil
+	})
 	cluster.Eventually(t, "the disk is out of service", func() bool {
 		for i := range 12 {
 			s.Do("GET", s.URL(a.HTTP, fmt.Sprint("/lake/hr.db/pay/part-", i)), nil, "X-Cache-Here", "true")

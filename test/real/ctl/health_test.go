@@ -72,13 +72,18 @@ func (s *site) shownAlike(statusExit int, severity, kind, pattern string) {
 		return len(found) == 1 && regexp.MustCompile(pattern).MatchString(strings.Join(found[0].GetMembers(), ", ")+": "+found[0].GetText())
 	})
 	row := `(?m)^` + severity + ` +\w+ +` + pattern + `.*\n +-> \w`
-	s.expect(statusExit, `Health: .*\d `+severity+`(?s:.*)`+row, "status")
-	if status, report, _ := s.run("doctor"); !regexp.MustCompile(row).MatchString(report) || severity == "problem" && status != 1 {
-		s.t.Errorf("doctor exits with %d, and should show %s", status, row)
+	// On a busy machine a node may miss one round, which is a finding of its own.
+	for command, want := range map[string]string{"status": `Health: .*\d ` + severity + `(?s:.*)` + row, "doctor": row} {
+		cluster.Eventually(s.t, command+" shows "+want, func() bool {
+			exit, report, _ := s.run(command)
+			rightExit := command == "status" && exit == statusExit || command == "doctor" && (exit == 1 || severity == "warning")
+			return rightExit && regexp.MustCompile(want).MatchString(report)
+		})
 	}
-	if _, page := s.Router().Route("/metrics", nil); !strings.Contains(string(page), fmt.Sprintf("kind=%q,severity=%q} 1\n", kind, severity)) {
-		s.t.Errorf("the metrics lack a %s of kind %s", severity, kind)
-	}
+	cluster.Eventually(s.t, "the metrics have a "+severity+" of kind "+kind, func() bool {
+		_, page := s.Router().Route("/metrics", nil)
+		return strings.Contains(string(page), fmt.Sprintf("kind=%q,severity=%q} 1\n", kind, severity))
+	})
 }
 
 func (s *site) awaitNo(kind string) {
@@ -103,6 +108,21 @@ func TestARefusedFileIsAProblem(t *testing.T) {
 	s.shownAlike(0, "warning", "restart_needed", `a: .*node.yaml has changes that aren't in force: verify`)
 	s.write("policy.yaml", "rules:\n  - scope: lake\n    qouta: 1MiB\n")
 	s.shownAlike(0, "problem", "file_refused", `a: refuses its new --policy, .*policy.yaml:3: `)
+}
+
+func TestAConfigThatWouldBeIgnoredIsRefused(t *testing.T) {
+	s := newSite(t)
+	for config, want := range map[string]string{
+		"fill: owner\n---\nkeys: keys.yaml\n": `node.yaml:3: this follows a "---" line`,
+		"keys:\n":                             "node.yaml:1: keys is empty",
+		"secret-file: ''\n":                   "node.yaml:1: secret-file is empty",
+		"capacity:\n":                         "node.yaml:1: capacity is empty",
+	} {
+		cmd := s.Command("cachenode", "--config", s.write("node.yaml", config), "--http", "no address")
+		if out, _ := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != 2 || !strings.Contains(string(out), want) {
+			t.Errorf("%q gives %s", config, out)
+		}
+	}
 }
 
 func TestAFailingOriginIsAProblemAndItsQuerysErrors(t *testing.T) {
