@@ -52,13 +52,13 @@ test-clouds:
 # Needs root, to make the cluster's user namespace.
 test-k8s:
 	test/install.sh kubernetes kubernetes-oldest helm containers network release
-	go test -tags real,k8s -count 1 -run Oldest ./test/real/manifests
-	go test -tags k8s -count 1 -timeout 60m -v ./test/k8s
+	$(TEST) -tags real,k8s -count 1 -run Oldest ./test/real/manifests
+	$(TEST) -tags k8s -count 1 -timeout 60m -v ./test/k8s
 
 test-dist: plugins
 	test/install.sh packages helm
 	GOOS=darwin go build ./cmd/...
-	go test -tags dist -count 1 -timeout 30m -v ./test/dist
+	$(TEST) -tags dist -count 1 -timeout 30m -v ./test/dist
 
 # These two write to dist/. They take VERSION=v1.2.3 and ARCH=arm64, and the image takes IMAGE=REGISTRY/NAME:TAG.
 PACKAGE = $(if $(VERSION),--version '$(VERSION)') $(if $(ARCH),--arch '$(ARCH)')
