@@ -17,8 +17,7 @@ func TestReadme(t *testing.T) {
 	clone := t.TempDir()
 	run(t, command(clone, "git", "clone", "--quiet", "file://"+cluster.Root(t), "."))
 	run(t, command(clone, "go", "list", "-deps", "./cmd/...")) // which downloads the modules
-	t.Setenv("GOFLAGS", "-trimpath")                           // as in TestFromSource
-	t.Setenv("CGO_ENABLED", "0")
+	reuseBuilds(t)
 
 	readme := read(t, clone, "README.md")
 	console := regexp.MustCompile(`The console is now at <(.*?)>`).FindStringSubmatch(readme)

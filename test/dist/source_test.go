@@ -5,17 +5,22 @@ package dist
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/lakecache/lakecache/test/cluster"
 )
 
+// reuseBuilds lets a clone, though its path is new, use what has been compiled for the packages.
+func reuseBuilds(t *testing.T) {
+	flags := strings.TrimSpace(run(t, command(".", "go", "env", "GOFLAGS")))
+	t.Setenv("GOFLAGS", flags+" -trimpath -buildvcs=auto")
+	t.Setenv("CGO_ENABLED", "0")
+}
+
 // TestFromSource uses the last commit, not the working tree.
 func TestFromSource(t *testing.T) {
-	// Without these, each run would compile everything again, for the clone's new path.
-	t.Setenv("GOFLAGS", "-trimpath")
-	t.Setenv("CGO_ENABLED", "0")
-
+	reuseBuilds(t)
 	clone, in := t.TempDir(), &installation{bin: t.TempDir()}
 	run(t, command(clone, "git", "clone", "--quiet", "file://"+cluster.Root(t), "."))
 	t.Setenv("GOBIN", in.bin)
