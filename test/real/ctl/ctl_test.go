@@ -45,6 +45,7 @@ func TestViews(t *testing.T) {
 		{`ENDPOINT '` + s.Node("b").HTTP + `'`, []string{"engine-config", "duckdb", "--node", "b"}},
 		{`(?s)hive.properties.*s3.endpoint=http://localhost:\d+`, []string{"engine-config", "trino", "--host", "localhost"}},
 		{`quota +8.0 MiB`, []string{"policy", "check", s.path("policy.yaml"), "file://" + s.path(orders), "--from-cluster"}},
+		{`nearest scope is \\?"lake/sales/orders`, []string{"policy", "check", s.write("typo.yaml", "rules: [{scope: lake/sale/orders, pin: true}]"), "--from-cluster"}},
 	} {
 		s.expect(0, view.pattern, view.args...)
 		s.expect(0, "", append(view.args, "--json")...)
