@@ -7,6 +7,7 @@ import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.FileSystem.Statistics;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.hdfs.DistributedFileSystem;
 
 import java.io.Closeable;
 import java.io.IOException;
@@ -50,7 +51,7 @@ final class CachedReads
             return opener.open();
         }
         FileStatus status = known.isPresent() ? known.get() : stock.getFileStatus(path);
-        if (!status.isFile()) {
+        if (!status.isFile() || (!known.isPresent() && isBeingWritten(path))) {
             return opener.open();
         }
         return CachingInputStream.open(
@@ -59,6 +60,14 @@ final class CachedReads
                 Version.of(status.getLen(), status.getModificationTime()),
                 jobs.readContext(),
                 statistics::incrementBytesRead);
+    }
+
+    // HDFS's own stream reads all that a writer has flushed, which is more than the status says.
+    private boolean isBeingWritten(Path path)
+            throws IOException
+    {
+        // The scheme comes first, since a client of an object store may lack HDFS's classes.
+        return "hdfs".equals(stock.getUri().getScheme()) && stock instanceof DistributedFileSystem && !((DistributedFileSystem) stock).isFileClosed(path);
     }
 
     @Override
