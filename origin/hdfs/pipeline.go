@@ -108,7 +108,9 @@ func (p *pipeline) disconnect() {
 
 // send takes the block's next bytes, and doesn't keep the slice.
 func (p *pipeline) send(data []byte) error {
-	p.transmit(p.queue(data))
+	if !p.transmit(p.queue(data)) {
+		return p.settle(0)
+	}
 	return p.settle(maxUnacked - 1)
 }
 
@@ -118,13 +120,14 @@ func (p *pipeline) queue(data []byte) packet {
 	return next
 }
 
-// transmit leaves a failure for the acknowledgements to show, since only they can say whose it is.
-func (p *pipeline) transmit(packets ...packet) {
+// transmit leaves the cause of a failure for the acknowledgements to show, since only they can say whose it is.
+func (p *pipeline) transmit(packets ...packet) (ok bool) {
 	for _, next := range packets {
 		if p.write(p.conn, next.encoded) != nil {
-			return
+			return false
 		}
 	}
+	return true
 }
 
 // settle waits until at most so many packets are on their way.

@@ -53,7 +53,7 @@ func (s *session) request(b *block, r replica, op byte, name string, args fields
 	out := bytes.NewBuffer([]byte{0, transferVersion, op})
 	var response message
 	if _, err = protodelim.MarshalTo(out, newMessage(name, args).Interface()); err == nil {
-		_, err = out.WriteTo(conn)
+		_, err = conn.Write(out.Bytes()) // not WriteTo, which panics as the library's signed connections count their own bytes
 	}
 	if err == nil {
 		response, err = receive(conn, "BlockOpResponse")

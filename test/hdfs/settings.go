@@ -50,6 +50,8 @@ func (c *Cluster) configure() error {
 		"dfs.datanode.http.address":             "127.0.0.1:0",
 		"dfs.datanode.ipc.address":              "127.0.0.1:0",
 
+		// Its debug lines can describe an edit that has been reused, and throw.
+		"dfs.namenode.edits.asynclogging": "false",
 		// Tests write in bursts to few datanodes, which must not be passed over as too busy.
 		"dfs.namenode.redundancy.considerLoad": "false",
 	}
