@@ -29,7 +29,6 @@ const (
 var (
 	errErasureCoded = fmt.Errorf("%w: erasure-coded files can be read but not written", lake.ErrUnsupported)
 	errSymlink      = fmt.Errorf("%w: HDFS symlinks aren't followed", lake.ErrUnsupported)
-	errReserved     = fmt.Errorf("%w: /.reserved is not part of any mount", lake.ErrDenied)
 
 	// errDatanodes marks a fault that is worth another try, but no reason to leave the namenode.
 	errDatanodes = errors.New("no datanode delivered the block")

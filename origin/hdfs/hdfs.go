@@ -6,7 +6,6 @@
 package hdfs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +24,6 @@ import (
 // An Origin reads and writes one folder of HDFS.
 type Origin struct {
 	mount *lake.Mount
-	root  string // "" for all of HDFS
 	pool  *pool
 
 	uploads atomic.Int64 // under way
@@ -39,7 +37,7 @@ var (
 // New returns the origin of an hdfs:// mount. It checks the configuration but connects to nothing,
 // so a node can start while HDFS is down.
 func New(m *lake.Mount, cfg Config) (*Origin, error) {
-	scheme, host, root := m.Root()
+	scheme, host, _ := m.Root()
 	if scheme != "hdfs" {
 		return nil, fmt.Errorf("mount %s: %s is not in HDFS", m.Name, m.URI)
 	}
@@ -47,7 +45,7 @@ func New(m *lake.Mount, cfg Config) (*Origin, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mount %s: %w", m.Name, err)
 	}
-	return &Origin{mount: m, root: root, pool: p}, nil
+	return &Origin{mount: m, pool: p}, nil
 }
 
 // Close implements [origin.Origin]. Calls in flight fail.
@@ -106,7 +104,7 @@ func (o *Origin) children(ctx context.Context, key string, visit func([]tree.Chi
 	}
 	children := make([]tree.Child, 0, len(files))
 	for _, f := range files {
-		if f.Mode()&fs.ModeSymlink == 0 && !strings.HasPrefix(f.Name(), uploadPrefix) {
+		if f.Mode()&fs.ModeSymlink == 0 && !strings.HasPrefix(f.Name(), tree.UploadPrefix) {
 			children = append(children, tree.Child{Name: f.Name(), Folder: f.IsDir(), Stat: func() (lake.Info, error) {
 				return o.describe(f), nil
 			}})
@@ -117,7 +115,7 @@ func (o *Origin) children(ctx context.Context, key string, visit func([]tree.Chi
 
 // run makes a call, with retries, on the HDFS name of a key.
 func (o *Origin) run(ctx context.Context, l lane, op, key string, call func(s *session, name string) error) error {
-	name, err := o.name(key)
+	name, err := tree.HDFSName(o.mount, key)
 	if err == nil {
 		err = o.pool.run(ctx, l, func(s *session) error { return call(s, name) })
 	}
@@ -125,19 +123,6 @@ func (o *Origin) run(ctx context.Context, l lane, op, key string, call func(s *s
 		return fmt.Errorf("%s %q: %w", op, o.mount.Path(key), err)
 	}
 	return nil
-}
-
-// name returns the whole path of a key in HDFS.
-func (o *Origin) name(key string) (string, error) {
-	if err := tree.CheckKey(o.mount, key); err != nil {
-		return "", err
-	}
-	name := cmp.Or(strings.TrimSuffix(o.root+"/"+key, "/"), "/")
-	// Under /.reserved every file has other names, which no rule about prefixes would cover.
-	if strings.HasPrefix(name+"/", "/.reserved/") {
-		return "", errReserved
-	}
-	return name, nil
 }
 
 // stat looks a name up, within what the mount may show.

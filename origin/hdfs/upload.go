@@ -13,14 +13,11 @@ import (
 
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/origin"
+	"github.com/lakecache/lakecache/origin/internal/tree"
 )
 
 // maxUploads bounds the files that are open for writing. Each holds two connections, and up to 600 KiB.
 const maxUploads = 2048
-
-// uploadPrefix starts the name of a file that may replace another, until it is whole.
-// Engines skip names that start with a dot, and this package's listings leave these out.
-const uploadPrefix = ".lakecache-upload-"
 
 // errBodyFailed stops a write whose real error is in its source.
 var errBodyFailed = fmt.Errorf("%w: the body broke off", lake.ErrInvalid)
@@ -41,7 +38,7 @@ func (o *Origin) Create(ctx context.Context, key string, body io.Reader, opts or
 		// An exclusive create takes its name at once, for the namenode to refuse any other.
 		first := name
 		if opts.Overwrite {
-			first = path.Join(path.Dir(name), uploadPrefix+rand.Text())
+			first = path.Join(path.Dir(name), tree.UploadPrefix+rand.Text())
 			undo = func(s *session) error { return s.client.RemoveAll(first) }
 		}
 		file, err := s.create(first, opts)

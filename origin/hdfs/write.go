@@ -8,6 +8,7 @@ import (
 	"io/fs"
 
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/origin/internal/tree"
 )
 
 // writePatience multiplies the timeout once a write has begun, since it can't start over. A datanode waits
@@ -97,7 +98,7 @@ func (o *Origin) rename(ctx context.Context, from, to string, call func(s *sessi
 		if from == "" {
 			return errMountRoot
 		}
-		target, err := o.name(to)
+		target, err := tree.HDFSName(o.mount, to)
 		if err != nil {
 			return err
 		}
