@@ -181,9 +181,9 @@ func (f *File) resolveNamed(ctx context.Context, need versions.Need) error {
 
 // isNamed reports whether w names a version that the origin was last seen to have at some time. A version
 // that was seen only in the second of its writing may have been replaced under the same time and length,
-// so it is then taken for no longer than any check is by default.
+// so it is checked again.
 func isNamed(w lake.Want, info *lake.Info, seen time.Time) bool {
-	return w.Matches(info) && (w.Tag != "" || !info.CoarseTime || seen.Sub(info.ModTime) >= sameTimeFor || time.Since(seen) < time.Second)
+	return w.Matches(info) && (w.Tag != "" || !info.CoarseTime || seen.Sub(info.ModTime) >= sameTimeFor)
 }
 
 // look sets f's version to what find gets from a lookup, and notes the cost.

@@ -229,9 +229,7 @@ func TestAVersionSeenInTheSecondOfItsWritingIsCheckedAgain(t *testing.T) {
 	m := w.start("a")
 	named := lake.Request{Path: "lake/f", Want: lake.Want{ModTime: written, Length: page}}
 	m.expect(t, named, w.write("f", page), lake.MissCold)
-	current := w.write("f", page)
-	time.Sleep(time.Second)
-	m.expect(t, named, current, lake.MissNewVersion)
+	m.expect(t, named, w.write("f", page), lake.MissNewVersion)
 }
 
 func TestAWaitForAVersionIsPartOfItsRead(t *testing.T) {

@@ -155,7 +155,6 @@ func (e *engine) checkOverwrite(t *testing.T, declare func(w wideTable, o origin
 	var tables []string
 	for seed := range 3 {
 		w := e.writeWide(t, "overwritten", 1, 1000, seed)
-		time.Sleep(time.Second) // S3's times can't tell two writes in one second apart, and revalidate_after then applies
 		if seed == 0 {
 			tables = []string{declare(w, e.origins[0]), declare(w, e.origins[1])}
 		}
