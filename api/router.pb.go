@@ -312,15 +312,19 @@ func (x *Split) GetLength() int64 {
 	return 0
 }
 
+// Splits are placed in order, and each adds to its node's load. One bad split fails the request, with its
+// index in the message: INVALID_ARGUMENT if it is malformed, NOT_FOUND for an unknown mount, and
+// PERMISSION_DENIED if the caller's key may not read it. The answer is UNAVAILABLE if no node is live, or
+// for an origin URI while no node has told the router its mounts.
 type PlaceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 100,000.
 	Splits []*Split `protobuf:"bytes,1,rep,name=splits,proto3" json:"splits,omitempty"`
-	// The splits that each node, by ID, already has.
+	// The splits that each node, by ID, already has. Unknown IDs are ignored.
 	Load map[string]int32 `protobuf:"bytes,2,rep,name=load,proto3" json:"load,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// A node with this many splits, its load included, is full. Zero sets no limit.
 	MaxPerNode int32 `protobuf:"varint,3,opt,name=max_per_node,json=maxPerNode,proto3" json:"max_per_node,omitempty"`
-	// How many preferred nodes a split has; two by default.
+	// How many preferred nodes a split has, from 1 to 4; two by default.
 	Choices       int32 `protobuf:"varint,4,opt,name=choices,proto3" json:"choices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -388,7 +392,8 @@ type Placement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Node IDs, best first. The second inherits the section if the first leaves.
 	Preferred []string `protobuf:"bytes,1,rep,name=preferred,proto3" json:"preferred,omitempty"`
-	Assigned  string   `protobuf:"bytes,2,opt,name=assigned,proto3" json:"assigned,omitempty"`
+	// The first preferred node that is not full. If all are, the least loaded node, and of equals the lowest ID.
+	Assigned string `protobuf:"bytes,2,opt,name=assigned,proto3" json:"assigned,omitempty"`
 	// Pass this on in the read context. It is false if every preferred node was full.
 	CacheHere     bool `protobuf:"varint,3,opt,name=cache_here,json=cacheHere,proto3" json:"cache_here,omitempty"`
 	unknownFields protoimpl.UnknownFields

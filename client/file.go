@@ -140,7 +140,8 @@ func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
 	return n, nil
 }
 
-// Read implements [io.Reader]. It streams ahead, so small reads need no buffering.
+// Read implements [io.Reader]. It streams ahead, so small reads need no buffering: it asks for 256 KiB after a
+// seek, and then for four times as much each time, up to the end of the section. Up to 4 MiB waits in memory.
 func (f *File) Read(p []byte) (int, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -20,7 +20,8 @@ type Query struct {
 
 // Tally returns the sum of the ranges read so far. Its bytes are exactly those delivered to the
 // caller. The range that [File.Read] is part of the way through counts once the file is read to its
-// end, moved by Seek or closed.
+// end, moved by Seek or closed. The nodes count what they sent, which is more if streamed bytes were left
+// unread or a stream was cut; the times and fetched bytes of such a stream are missing here.
 func (q *Query) Tally() lake.Tally {
 	q.mu.Lock()
 	defer q.mu.Unlock()

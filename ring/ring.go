@@ -3,6 +3,9 @@
 // A [Ring] is a pure function of its members' IDs and weights, so processes that see the same
 // members agree without talking. A join or a leave moves only that member's share, and a section's
 // second choice is the member that inherits it when the first leaves.
+//
+// A section's key is the XXH64 of its canonical path, seeded with its index. A golden test pins the
+// placements, since changing them empties the cache of every cluster that upgrades.
 package ring
 
 import (

@@ -1,5 +1,10 @@
 // Package plugin is what a node's S3 port adds for the engine plug-ins in plugins/: a read's counts
 // after its body, and a check-in by which a scheduler learns which workers sit beside the node.
+//
+// A plug-in's read is an S3 GET with a range and the read context's headers. If it has "X-Tally: true", the
+// answer's "X-Tally: N" says that N more bytes follow the file's, within Content-Length. They start with six
+// big-endian 64-bit counts: hit, peer, miss and fetched bytes, and the read's and the origin's nanoseconds.
+// [Desk] describes the check-in.
 package plugin
 
 import (
