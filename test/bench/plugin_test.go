@@ -149,15 +149,19 @@ func (p *prestoCluster) joinAndKill(b *testing.B, t *table) {
 	q, want := p.warmCopy(b, s)
 	p.addMachine(b)
 	time.Sleep(6 * time.Second) // Presto's scheduler keeps its list of workers for 5 s
-	row("a machine joins", p.once(b, q, want), 0.1)
+	joined := p.once(b, q, want)
+	for _, c := range joined {
+		if held := diskBytes(b, c.way.dirs[2:]); held < 1<<20 {
+			tasks := p.Query(b, "SELECT stage_id, node_id, splits, raw_input_bytes FROM system.runtime.tasks ORDER BY 1 DESC LIMIT 20")
+			b.Errorf("by way of %s the new machine holds only %d bytes; the last tasks were %v", c.way.name, held, tasks.Rows)
+		}
+	}
+	row("a machine joins", joined, 0.1)
 
 	q, _ = p.warmCopy(b, s)
 	last, _ := p.warmCopy(b, s)
 	p.workers[1].Kill()
-	cluster.Eventually(b, "Presto has given the worker up", func() bool {
-		result, err := p.Try(b.Context(), "SELECT 1 FROM system.runtime.nodes WHERE state = 'active'")
-		return err == nil && len(result.Rows) == 2
-	})
+	cluster.Eventually(b, "Presto has given the worker up", func() bool { return p.Workers(b) == 2 })
 	time.Sleep(6 * time.Second)
 	row("a worker is killed", p.once(b, q, want), 0.1)
 

@@ -77,6 +77,15 @@ func (s *Server) Info(t testing.TB, id string, report any) {
 	check(t, s.call(t.Context(), http.MethodGet, s.URL+"/v1/query/"+id, "", nil, report))
 }
 
+// Workers returns how many servers Presto's coordinator takes to be working, itself included. A query
+// can't ask, since it may be sent to a dead one.
+func (s *Server) Workers(t testing.TB) int {
+	t.Helper()
+	var stats struct{ ActiveWorkers int }
+	check(t, s.call(t.Context(), http.MethodGet, s.URL+"/v1/cluster", "", nil, &stats))
+	return stats.ActiveWorkers
+}
+
 func (s *Server) fetch(ctx context.Context, method, url, body string, session []string) (p page, err error) {
 	err = s.call(ctx, method, url, body, session, &p)
 	return p, err
