@@ -104,8 +104,8 @@ func (r *release) archive(c contents) (name string, data []byte, err error) {
 // chart packs k8s/chart as Helm would, with the release's version as its own and as its image's tag.
 func (r *release) chart(manual oci.Files) (name string, data []byte, err error) {
 	stamp := strings.NewReplacer(
-		"\nversion: 0.0.0-dev\n", "\nversion: "+r.Version[1:]+"\n",
-		"\nappVersion: dev\n", "\nappVersion: "+strings.ReplaceAll(r.Version, "+", "_")+"\n") // a tag can't have a "+"
+		"version: 0.0.0-dev", "version: "+r.Version[1:],
+		"appVersion: dev", "appVersion: "+strings.ReplaceAll(r.Version, "+", "_")) // a tag can't have a "+"
 	files := oci.Files{}
 	for name, file := range manual {
 		if name == "k8s/chart/Chart.yaml" {
