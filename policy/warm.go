@@ -78,7 +78,7 @@ func (b *builder) readKeepWarm(r *rule, targets []target, n *yaml.Node, values m
 		return errorAt(on.line, "%.200q is kept warm already, by the rule at line %d", t.Location, first)
 	}
 	if value := values[keyWarmRate]; value != nil {
-		b.warn(value, keyWarmRate, doubt.Size(value.Value))
+		b.warn(value, keyWarmRate, doubt.Rate(value.Value))
 		rate, err := readSetting(value, keyWarmRate, parseRate)
 		if err != nil {
 			return err

@@ -125,7 +125,11 @@ func (c *configFile) set(flags map[string]*kong.Flag, key string, node *yaml.Nod
 	}
 	if err == nil && value != nil {
 		// Try it now, while the line is known.
-		err = flag.Mapper.Decode(&kong.DecodeContext{Value: flag.Value, Scan: kong.Scan().PushTyped(value, kong.FlagValueToken)}, reflect.New(flag.Target.Type()).Elem())
+		target := reflect.New(flag.Target.Type()).Elem()
+		if target.Kind() == reflect.Pointer {
+			target.Set(reflect.New(target.Type().Elem()))
+		}
+		err = flag.Mapper.Decode(&kong.DecodeContext{Value: flag.Value, Scan: kong.Scan().PushTyped(value, kong.FlagValueToken)}, target)
 	}
 	if text, ok := value.(string); err == nil && ok && flag.Enum != "" && !flag.EnumMap()[text] {
 		err = fmt.Errorf("%q is not one of %s", text, flag.Enum)

@@ -20,6 +20,8 @@ func checkNumber(flag *kong.Flag, text string) error {
 	}
 	var why string
 	switch text = strings.TrimSpace(text); {
+	case flag.Tag.Has("rate"):
+		why = doubt.Rate(text)
 	case target == reflect.TypeFor[lake.Size]():
 		why = doubt.Size(text)
 	case target.Kind() == reflect.TypeFor[time.Duration]().Kind():

@@ -35,6 +35,7 @@ func TestAStartThatFailsSaysWhyAndHarmsNothing(t *testing.T) {
 		"mount lake is given twice":           {"--mount", "lake=/"},
 		"mount gone":                          {"--mount", "gone=" + filepath.Join(s.dir, "none")},
 		"node.yaml:1: weight: 010 starts":     {"--config", s.write("node.yaml", "weight: 010")},
+		"replica-rate: 50Mb is read as bytes": {"--config", s.write("rate.yaml", "min-free: 1Kb\nreplica-rate: 50Mb")},
 		"policy.yaml:2":                       {"--policy", s.write("policy.yaml", "default: admit\nrulez: []")},
 		"--webhdfs-mount":                     {"--webhdfs", "127.0.0.1:0"},
 		"give them all the same --secret-fil": {"--keys", s.write("keys.yaml", keys), "--join", first.Self().Gossip},

@@ -63,7 +63,7 @@ type NodeFlags struct {
 	Policy      string        `group:"Cache" placeholder:"FILE" help:"Filter rules and quotas. Reloaded when it changes."`
 	Fill        string        `group:"Cache" default:"owner" enum:"owner,local" help:"Which node keeps a missed page: its owner on the ring, or the local one that was asked."`
 	Verify      string        `group:"Cache" default:"recent" enum:"recent,always" help:"Trust a recent checksum of an unchanged page, or check always, without sendfile."`
-	ScrubRate   lake.Size     `group:"Cache" default:"4MiB" help:"Bytes a second checked for rot in the background; 0 is off."`
+	ScrubRate   lake.Size     `group:"Cache" rate:"" default:"4MiB" help:"Bytes a second checked for rot in the background; 0 is off."`
 	DiskTimeout time.Duration `group:"Cache" default:"5s" help:"How long a disk may hang before it is taken out of service."`
 	SlowRead    time.Duration `group:"Cache" default:"2s" help:"Reads that take this long are logged."`
 

@@ -18,7 +18,7 @@ import (
 type UpkeepFlags struct {
 	ReplicaPercent int           `group:"Upkeep" default:"20" help:"Percentage of the capacity that replicas of other nodes' hot pages may take; 0 turns replicas off."`
 	ReplicaHits    int           `group:"Upkeep" default:"3" help:"Hits after which a page is copied to its second choice, from 1 to 255."`
-	ReplicaRate    lake.Size     `group:"Upkeep" default:"64MiB" help:"Bytes a second that the node may send as replicas."`
+	ReplicaRate    lake.Size     `group:"Upkeep" rate:"" default:"64MiB" help:"Bytes a second that the node may send as replicas."`
 	PurgeWait      time.Duration `group:"Upkeep" default:"15s" help:"How long a node that restarts with --join bypasses its cache if no member tells it of purges."`
 }
 

@@ -26,23 +26,29 @@ func Number(text string) string {
 		return ""
 	}
 	decimal, err := strconv.ParseInt(text, 10, 64)
-	if octal, octalErr := strconv.ParseInt(text, 0, 64); err == nil && octalErr == nil && octal == decimal {
+	if octal, notOctal := strconv.ParseInt(text, 0, 64); notOctal != nil || err == nil && octal == decimal {
 		return ""
 	}
 	return fmt.Sprintf("%.40s starts with a zero, so it may be octal or decimal: write it without the zero", text)
 }
 
-// Size doubts a small number with no unit, a point that may separate thousands, and a unit of bits.
+// Size doubts a small number with no unit, and a point that may separate thousands.
 func Size(text string) string {
 	switch n, err := strconv.ParseFloat(text, 64); {
 	case err == nil && n > 0 && n < leastBareBytes:
 		return fmt.Sprintf("%[1]s has no unit, so it is bytes: write %[1]sMB or %[1]sGB, or %[1]sB if you mean that", text)
 	case thousands.MatchString(text):
 		return fmt.Sprintf("the point in %.40s is a decimal point: leave it out if it separates thousands, or else leave out the last zeros", text)
-	case bits.MatchString(text):
-		return fmt.Sprintf("%.40s is read as bytes, not bits: write %.40s if you mean that", text, strings.Replace(text, "b", "B", 1))
 	}
 	return Number(text)
+}
+
+// Rate is [Size] for each second, and also doubts a unit of bits. Nobody counts space in those.
+func Rate(text string) string {
+	if bits.MatchString(text) {
+		return fmt.Sprintf("%.40s is read as bytes, not bits: write %.40s if you mean that", text, strings.Replace(text, "b", "B", 1))
+	}
+	return Size(text)
 }
 
 // Duration doubts a capital M, which many programs take for months.
