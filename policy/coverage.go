@@ -47,7 +47,7 @@ func (p *Policy) unmatched(matched []bool, known []lake.Scope, partial bool) (ru
 		byTable[scope.Table()] = append(byTable[scope.Table()], scope)
 		p.visit(scope, func(m match) {
 			for _, i := range m.targets {
-				matched[i] = true
+				matched[i] = matched[i] || p.holds(m.rule, scope)
 			}
 		})
 	}

@@ -111,7 +111,7 @@ func (f *Filter) decide(scope lake.Scope, now time.Time) int64 {
 	rules := f.policy.Load()
 	rules.visit(scope, func(m match) {
 		for _, i := range m.targets {
-			if !rules.matched[i].Load() {
+			if !rules.matched[i].Load() && rules.holds(m.rule, scope) {
 				rules.matched[i].Store(true)
 			}
 		}

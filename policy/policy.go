@@ -77,6 +77,12 @@ func (r *rule) forbids() bool {
 	return r.settings[fieldAdmit].given() && r.settings[fieldAdmit].value == admitNever
 }
 
+// hasQuota reports whether r gives its own level some room, but not all. A quota of zero is inherited.
+func (r *rule) hasQuota() bool {
+	quota := r.settings[fieldQuota]
+	return quota.limits() && quota.value > 0 || r.settings[fieldClusterQuota].limits()
+}
+
 // listsTable reports whether r pins, warms or gives limits for one named table or partition. Where no rule
 // says otherwise, that is taken as a wish to cache it.
 func (r *rule) listsTable() bool {

@@ -52,9 +52,11 @@ func (p *Policy) Scope(l *Layout, path lake.Path, isTable func(folder lake.Path)
 	guesses := r.guesses(deepest)
 	best = p.named(guesses, best, positional)
 	if p.forbidder(best) == nil {
-		for _, guess := range guesses {
-			// A rule that covers best too has met with an exception.
-			if r := p.forbidder(guess); r != nil && !p.holds(r, best) {
+		for _, guess := range r.guesses(len(r.folders)) {
+			// A rule that covers best too has met with an exception. Inside a table, only a rule that spells
+			// out the folders counts, or */*/data would forbid every Iceberg table.
+			if r := p.forbidder(guess); r != nil && !p.holds(r, best) &&
+				(slices.Contains(guesses, guess) || len(r.scope.withoutPartition()) > tableLevels) {
 				return guess
 			}
 		}
@@ -86,7 +88,7 @@ func (p *Policy) forbidder(scope lake.Scope) *rule {
 func (p *Policy) mayRename(from, to lake.Scope) bool {
 	held := true
 	if from != to {
-		p.visit(from, func(m match) { held = held && p.holds(m.rule, to) })
+		p.visit(from, func(m match) { held = held && (p.holds(m.rule, to) || !p.holds(m.rule, from)) })
 	}
 	return held || p.forbidder(to) != nil
 }

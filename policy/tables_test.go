@@ -177,9 +177,9 @@ func TestUnmatchedRulesHaveTheNearestScope(t *testing.T) {
 }
 
 func TestDoubtfulValuesAreWarnedOf(t *testing.T) {
-	p := mustParse(t, "ttl: 1M\nrules:\n- {scope: a, quota: 500}\n- {scope: b, cluster_quota: 90Mb}\n- {scope: c, max_partition_age: 3m}\n"+
-		"- {scope: d, newest_partitions: 010}\n- {scope: 'e, f', pin: true}\n- {scope: g, quota: 500B, ttl: 1m, max_partition_age: 3min}")
-	want := []string{"1: ttl: the M in 1M is minutes", "3: quota: 500 has no unit", "4: cluster_quota: 90Mb is read as bytes",
+	p := mustParse(t, "ttl: 1M\nrules:\n- {scope: a, quota: 500}\n- {scope: b, cluster_quota: 1.500GB}\n- {scope: c, max_partition_age: 3m}\n"+
+		"- {scope: d, newest_partitions: 010}\n- {scope: 'e, f', pin: true}\n- {scope: g, quota: 500B, cluster_quota: 90Mb, ttl: 1m, max_partition_age: 3min}")
+	want := []string{"1: ttl: the M in 1M is minutes", "3: quota: 500 has no unit", "4: cluster_quota: the point in 1.500GB",
 		"5: max_partition_age: 3m is minutes", "6: newest_partitions: 010 starts with a zero", "7: scope: a comma"}
 	if !slices.EqualFunc(p.Warnings(), want, func(got, want string) bool { return strings.HasPrefix(got, "policy.yaml:"+want) }) {
 		t.Errorf("got %q", p.Warnings())
@@ -217,5 +217,44 @@ func BenchmarkScope(b *testing.B) {
 				scopeAfter(p, "lake/warehouse/mart/orders/data/dt=2024-01-05/f.parquet")
 			}
 		})
+	}
+}
+
+// A quota on any folder above a file either counts the file, or is said to match nothing.
+func TestNoQuotaMissesInSilence(t *testing.T) {
+	const pin = "{scope: lake/sales/orders, pin: true}"
+	for _, c := range []struct {
+		quota, other string
+		table        lake.Path
+		want         lake.Scope
+		counts       bool
+	}{
+		{"lake/w/sales", "", "lake/w/sales.db/orders", "lake/w:sales.db/orders", true},
+		{"lake/user/hive/w/sales.db", pin, "lake/user/hive/w/sales.db/orders", "lake/user:hive:w:sales.db/orders", true},
+		{"lake/a/b/c", "", "lake/a/b/c/sales/orders", "lake/a:b/c", true},
+		{"lake/a/b/c", pin, "lake/a/b/c/sales/orders", "lake/a:b:c:sales/orders", false},
+		{"lake/w", "{scope: lake/w/sales/orders, pin: true}", "lake/w/sales.db/orders", "lake/w:sales.db/orders", false},
+	} {
+		for _, key := range []string{"quota", "cluster_quota"} {
+			p := mustParse(t, fmt.Sprintf("rules: [{scope: %s, %s: 1GiB}, %s]", c.quota, key, c.other))
+			scope := scopeAfter(p, c.table+"/f", c.table+"/_delta_log/")
+			counts := strings.Contains(values(p, scope), "1.0 GiB")
+			f := NewFilter(p, 1<<20, 1<<20)
+			f.Admit(scope, time.Now())
+			warned := len(f.Unmatched(func() []lake.Scope { return []lake.Scope{scope} })) > 0
+			if scope != c.want || counts != c.counts || warned == counts || p.Pinned(scope) != (c.other != "") {
+				t.Errorf("with a %s on %s, %s is %s: %s, and warned is %v", key, c.quota, c.table, scope, values(p, scope), warned)
+			}
+		}
+	}
+}
+
+func TestAFolderInsideATableStaysForbidden(t *testing.T) {
+	const marker = "lake/s/t/metadata/v1.metadata.json"
+	for rule, want := range map[string]bool{"lake/s/t/data": false, "lake/s/t/data/day=1": false, "lake/s/t/data/day=2": true, "*/*/data": true} {
+		p := mustParse(t, fmt.Sprintf("rules: [{scope: %q, admit: false}]", rule))
+		if got := admits(p, scopeAfter(p, "lake/s/t/data/day=1/f", marker)); got != want {
+			t.Errorf("under %s, admitted is %v", rule, got)
+		}
 	}
 }
