@@ -10,7 +10,6 @@ import (
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node/internal/catalog"
 	"github.com/lakecache/lakecache/pagestore"
-	"github.com/lakecache/lakecache/policy"
 )
 
 // PurgeURI drops the pages and footers of every file that is both within an origin URI and within a
@@ -46,12 +45,14 @@ func (n *Node) PurgeAll(purges []Purge) (files []int) {
 	n.purges.Add(1)
 
 	files = make([]int, len(purges))
+	namesOf := n.scopeNames()
 	for _, e := range n.catalog.Entries() {
-		first := index.first(e.URI, e.Scope())
+		names := func() []lake.Scope { return namesOf(e) }
+		first := index.first(e.URI, names)
 		for target := range n.linkTargets(e) {
 			if index.names(target) {
 				n.ForgetURI(e.URI)
-				first = min(first, index.first(target, e.Scope()))
+				first = min(first, index.first(target, names))
 			}
 		}
 		if first < len(purges) && n.drop(e, lake.MissCold) {
@@ -64,13 +65,14 @@ func (n *Node) PurgeAll(purges []Purge) (files []int) {
 // A purgeIndex gives the position of the first purge that has a URI and a scope.
 type purgeIndex map[string]map[lake.Scope]int
 
-// first returns the position of the first purge that covers a file, or the largest int.
-func (x purgeIndex) first(uri string, scope lake.Scope) int {
+// first returns the position of the first purge that covers a file, or the largest int. It asks for the
+// file's scopes only if a purge covers its URI.
+func (x purgeIndex) first(uri string, names func() []lake.Scope) int {
 	first := math.MaxInt
 	for folder := range outward(uri) {
 		if scopes := x[folder]; scopes != nil {
-			for _, spelling := range policy.Spellings(scope) {
-				for outer := range outward(spelling) {
+			for _, name := range names() {
+				for outer := range outward(name) {
 					if i, ok := scopes[outer]; ok {
 						first = min(first, i)
 					}

@@ -35,6 +35,41 @@ func (n *Node) scopeOf(m *mount, p lake.Path, given lake.Scope) lake.Scope {
 	return scope
 }
 
+// PositionalScope returns a file's scope as it would be with no table recognised, which is how nodes of the
+// first release know it. A scope that was given for the file stands, as in scopeOf.
+func (n *Node) PositionalScope(p lake.Path, scope lake.Scope) lake.Scope {
+	if m, err := n.mount(p.Mount()); err == nil {
+		if positional := m.layout.Scope(p); positional != scope && m.layout.Implies(p, scope) {
+			return positional
+		}
+	}
+	return scope
+}
+
+// siblings are the cached files of one folder that have one scope. What holds for the scope of one holds for all.
+type siblings struct {
+	folder string
+	scope  lake.Scope
+}
+
+func siblingsOf(e *catalog.Entry) siblings {
+	folder, _ := path.Split(e.URI)
+	return siblings{folder, e.Scope()}
+}
+
+// scopeNames returns a function that gives every scope that a cached file answers to.
+func (n *Node) scopeNames() func(*catalog.Entry) []lake.Scope {
+	names := map[siblings][]lake.Scope{}
+	return func(e *catalog.Entry) []lake.Scope {
+		key := siblingsOf(e)
+		if names[key] == nil {
+			_, p := n.pathOf(e)
+			names[key] = slices.Compact(append(policy.Spellings(key.scope), n.PositionalScope(p, key.scope)))
+		}
+		return names[key]
+	}
+}
+
 // sawPath learns from a file or folder that the origin has. The node never asks just to find tables.
 func (n *Node) sawPath(p lake.Path, isFolder bool) {
 	if isFolder {
@@ -89,14 +124,9 @@ func (n *Node) rescope(entries []*catalog.Entry) {
 			}
 		}
 	}
-	type siblings struct {
-		folder string
-		scope  lake.Scope
-	}
 	scopes := map[siblings]lake.Scope{}
 	for _, e := range entries {
-		folder, _ := path.Split(e.URI)
-		key := siblings{folder, e.Scope()}
+		key := siblingsOf(e)
 		if _, done := scopes[key]; !done {
 			scopes[key] = key.scope
 			if m, p := n.pathOf(e); m != nil {

@@ -89,3 +89,31 @@ func TestAForbiddenTableIsNotCachedBeforeItIsRecognised(t *testing.T) {
 		t.Errorf("the unmatched rules are %v", rules)
 	}
 }
+
+func TestAPurgeByPositionFindsARecognisedTable(t *testing.T) {
+	const suffixed = "s/pay-8f3a1c0de5b74a2f9c6d0e1f2a3b4c5d"
+	w := newWorld(t)
+	m := w.start("a", rules("rules: [{scope: lake/"+suffixed+", ttl: 1d}]"))
+	metadata := w.write("orders/metadata/v1.metadata.json", 10)
+	m.expect(t, at("lake/orders/metadata/v1.metadata.json"), metadata, lake.MissCold)
+	for _, c := range []struct {
+		key               string
+		scope, positional lake.Scope
+	}{
+		{"orders/data/day=1/f", "lake/orders/_", "lake/orders/data/day=1"},
+		{"orders/data/f", "lake/orders/_", "lake/orders/data"},
+		{"env=prod/hr.db/pay/f", "lake/hr/pay", "lake/_/_/env=prod"},
+		{suffixed + "/f", "lake/" + suffixed, "lake/s/pay"},
+	} {
+		data, before := w.write(c.key, page), m.used(string(c.scope))
+		m.expect(t, at(lake.Path("lake/"+c.key)), data, lake.MissCold)
+		if m.used(string(c.scope)) == before {
+			t.Errorf("%s isn't held as %s", c.key, c.scope)
+		}
+		equal(t, "files purged as "+string(c.positional), m.PurgeURI("", c.positional), 1)
+	}
+	named := at("lake/orders/data/named")
+	named.Scope = "team/s/t"
+	m.expect(t, named, w.write(named.Path.Key(), page), lake.MissCold)
+	equal(t, "files purged by position, whose reader named their scope", m.PurgeURI("", "lake/orders/data"), 0)
+}

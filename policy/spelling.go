@@ -62,14 +62,6 @@ func Spellings(scope lake.Scope) []lake.Scope {
 	return all
 }
 
-// Positional returns a scope as a node of the first release knows it, which is without nesting.
-func Positional(scope lake.Scope) lake.Scope {
-	if n, nested := nestingOf(scope); nested {
-		return n.spell(stylePositional)
-	}
-	return scope
-}
-
 // Parent returns the scope whose quota encloses this one, or "" for a database. A nested schema lies in
 // what its folder is by position, so that a quota on "lake/warehouse" covers "lake/warehouse:mart".
 func Parent(scope lake.Scope) lake.Scope {
@@ -86,7 +78,8 @@ type match struct {
 	exact bool // the rule is for that very level
 	// reach is the depth of the deepest folder that the rule names, which ranks rules of different styles.
 	reach int
-	// namesTable says that the rule names the scope's table, and where it lies, with no wildcard.
+	// namesTable says that the rule names the scope's table, and where it lies, with no wildcard. Naming
+	// a Hive schema's folder does as well, since all in it are tables.
 	namesTable bool
 }
 
@@ -111,7 +104,8 @@ func (p *Policy) visit(scope lake.Scope, found func(match)) {
 			case s == styleFolders && len(r.scope) > tableLevels && isWild(r.scope[tableLevels-1]):
 				return // as in lake/*/*/*, which is for partitions
 			case s == styleFolders:
-				m.namesTable = r.scope.names(tableLevels - 1 + hidden)
+				table := tableLevels - 1 + hidden
+				m.namesTable = r.scope.names(table) || len(r.scope) == table && isHiveSchema(n.folders[hidden]) && r.scope.names(table-1)
 			case s == styleShort && m.reach > 0:
 				m.reach, m.namesTable = m.reach+hidden, r.scope.names(tableLevels-1)
 			case m.reach >= tableLevels:
@@ -124,9 +118,16 @@ func (p *Policy) visit(scope lake.Scope, found func(match)) {
 	}
 }
 
-// holds reports whether r covers scope.
+// holds reports whether r covers scope. A quota must also be for one of the scope's levels, which most of
+// the folders in a nested schema are not.
 func (p *Policy) holds(r *rule, scope lake.Scope) (found bool) {
-	p.visit(scope, func(m match) { found = found || m.rule == r })
+	limits := r.hasQuota()
+	for ; scope != "" && !found; scope = Parent(scope) {
+		p.visit(scope, func(m match) { found = found || m.rule == r && (m.exact || !limits) })
+		if !limits {
+			break
+		}
+	}
 	return found
 }
 

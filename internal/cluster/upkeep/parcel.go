@@ -14,7 +14,6 @@ import (
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/pagestore"
-	"github.com/lakecache/lakecache/policy"
 	"github.com/lakecache/lakecache/wire"
 )
 
@@ -74,7 +73,7 @@ func (e Env) send(ctx context.Context, n *node.Node, id string, p parcel, replic
 	ctx, cancel := context.WithTimeout(ctx, adoptTimeout)
 	defer cancel()
 	request := &api.AdoptRunsRequest{File: &api.AdoptRequest{From: n.ID(), Replica: replica, Extent: &api.Extent{
-		Uri: uri, Version: wire.Version(x.Version.Want()), Scope: string(policy.Positional(x.Scope)), Footer: x.Footer, Age: durationpb.New(n.Age(x.Path)),
+		Uri: uri, Version: wire.Version(x.Version.Want()), Scope: string(n.PositionalScope(x.Path, x.Scope)), Footer: x.Footer, Age: durationpb.New(n.Age(x.Path)),
 	}}}
 	for _, r := range p.runs {
 		request.Runs = append(request.Runs, &api.ByteRange{Offset: r.offset, Length: r.length})
