@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/lakecache/lakecache/lake"
 )
@@ -82,7 +83,8 @@ func (set *Set) isNews(s Sighting) bool {
 	if last, known := set.records[s.Folder]; known {
 		return s.At.Sub(last.At) >= renewAfter
 	}
-	return len(set.records) < maxTables && len(s.Folder) <= maxFolderBytes && time.Since(s.At) < keepFor
+	// A listing may show a name that isn't text, which would fail every message that it is in.
+	return len(set.records) < maxTables && len(s.Folder) <= maxFolderBytes && utf8.ValidString(string(s.Folder)) && time.Since(s.At) < keepFor
 }
 
 // Since returns up to limit pieces of news after a serial number, and the number to go on from.

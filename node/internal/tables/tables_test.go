@@ -11,7 +11,7 @@ import (
 func TestNewsIsToldOnceAndOldTablesAreForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		set := New(nil, func(Sighting, bool) {})
-		for _, folder := range []lake.Path{"m/a", "m/b", "m/a"} {
+		for _, folder := range []lake.Path{"m/a", "m/b", "m/a", "m/\xff"} {
 			set.Add(Sighting{folder, time.Now()})
 		}
 		first, next := set.Since(0, 1)
