@@ -105,9 +105,7 @@ func walk(cluster fs.FS, root lake.Path, pattern string, scope lake.Scope) (file
 			return err
 		}
 		if entry.IsDir() {
-			// Only below a Hive schema's folder is it sure that deeper ones don't name another table.
-			settled := pattern == "" && slices.ContainsFunc(strings.Split(strings.ToLower(name), "/")[1:], func(s string) bool { return path.Ext(s) == ".db" })
-			if table := layout.Scope(lake.Path(name + "/file")).Table(); settled && !table.Within(scope) && !scope.Within(table) {
+			if pattern == "" && isOutside(layout, lake.Path(name), scope) {
 				return fs.SkipDir
 			}
 			return nil
@@ -119,4 +117,20 @@ func walk(cluster fs.FS, root lake.Path, pattern string, scope lake.Scope) (file
 		return err
 	})
 	return files, err
+}
+
+// isOutside reports whether nothing under a folder can be within the scope. Only below a Hive schema's
+// folder is it sure that deeper ones don't name another table.
+func isOutside(layout *policy.Layout, folder lake.Path, scope lake.Scope) bool {
+	names := strings.Split(strings.ToLower(string(folder)), "/")
+	at := slices.IndexFunc(names[1:], func(s string) bool { return path.Ext(s) == ".db" })
+	if at < 0 {
+		return false
+	}
+	schema, file := strings.TrimSuffix(names[at+1], ".db"), folder+"/file"
+	table, usual := layout.Scope(file).Table(), lake.Scope(names[0]+"/"+schema)
+	if strings.Contains(string(scope), schema) && (!table.Within(usual) || !scope.Within(usual)) {
+		return false // position doesn't find the schema, or the scope spells out the folders above it
+	}
+	return !table.Within(scope) && !scope.Within(table) && !layout.Within(file, scope.Table())
 }
