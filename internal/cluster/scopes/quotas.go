@@ -68,15 +68,20 @@ func allowance(quotaBytes int64, others []int64) int64 {
 // Run keeps n within its allowances until ctx ends.
 func (q *Quotas) Run(ctx context.Context, n *node.Node) error {
 	return every(ctx, askEvery, func() {
-		var peers map[string]peer
-		if n.Policy().HasClusterQuotas() {
-			peers = q.ask(ctx)
-		}
-		q.mu.Lock()
-		q.peers = peers
-		q.mu.Unlock()
+		q.update(ctx, n.Policy().HasClusterQuotas())
 		n.ApplyAllowances()
 	})
+}
+
+// update is one round. With no quota to share, it forgets the others.
+func (q *Quotas) update(ctx context.Context, hasQuotas bool) {
+	var peers map[string]peer
+	if hasQuotas {
+		peers = q.ask(ctx)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.peers = peers
 }
 
 // ask returns what the other nodes on the ring hold. One that doesn't answer counts as it last did, until it
