@@ -105,7 +105,7 @@ func (m *Mount) setRoot(root string) error {
 		return errors.New("the URI runs into another; in a list, give each mount a line that starts with a dash, all indented alike")
 	case mayHoldSecret(scheme, host):
 		return errors.New("credentials belong in the environment, and a store's address in ?endpoint=URL")
-	case strings.ContainsAny(host, " &,="):
+	case scheme != "hdfs" && strings.ContainsAny(host, " &,="):
 		return fmt.Errorf("%q is no bucket or server; options follow a ?, as in s3://bucket?writable&list_for=30s", host)
 	case scheme == "s3" && host == "":
 		return errors.New("the URI names no bucket")
