@@ -31,6 +31,6 @@ func openHDFS(_ context.Context, m *lake.Mount, f *daemon.NodeFlags, log *slog.L
 	return hdfs.New(m, hdfs.Config{ConfDir: f.HadoopConfDir, User: f.HDFSUser, Keytab: f.HDFSKeytab, Principal: f.HDFSPrincipal, Log: log})
 }
 
-func openWebHDFS(_ context.Context, m *lake.Mount, f *daemon.NodeFlags, _ *slog.Logger) (origin.Origin, error) {
-	return webhdfs.New(m, webhdfs.Config{User: f.HDFSUser})
+func openWebHDFS(_ context.Context, m *lake.Mount, f *daemon.NodeFlags, log *slog.Logger) (origin.Origin, error) {
+	return webhdfs.New(m, webhdfs.Config{User: f.HDFSUser, Keytab: f.HDFSKeytab, Principal: f.HDFSPrincipal, Log: log})
 }

@@ -83,12 +83,9 @@ func (o *Origin) fill(ctx context.Context, name string, v lake.Version, off, ski
 	return more > 0, nil
 }
 
-// readableLength returns the length of a file to which the namenode gives that one. Of a file that is
-// being written, only the datanodes know what has been flushed.
+// readableLength returns the length of an open file to which the namenode gives that one. Only the
+// datanodes know what has been flushed.
 func (o *Origin) readableLength(ctx context.Context, name string, length int64) (int64, error) {
-	if open, err := o.mayBeOpen(ctx, name, length); !open {
-		return length, err
-	}
 	off := max(length-1, 0) // the namenode refuses an offset past the bytes that it knows of
 	return remote.Try(ctx, lake.CallHead, func(ctx context.Context) (int64, error) {
 		resp, err := o.servers.send(ctx, name, url.Values{"op": {"OPEN"}, "offset": {strconv.FormatInt(off, 10)}})

@@ -34,21 +34,20 @@ type servers struct {
 	active atomic.Int64
 	client remote.Client
 
-	user      string
-	password  *remote.Login[url.Userinfo] // nil unless the mount has a file of credentials
-	negotiate func(*http.Request) error
-	cookies   http.CookieJar // spare the servers a login for each request
+	user     string
+	password *remote.Login[url.Userinfo] // nil unless the mount has a file of credentials
+	tickets  *tickets                    // nil unless the mount has the node's own identity
+	cookies  http.CookieJar              // spare the servers a login for each request
 }
 
 func newServers(m *lake.Mount, cfg Config) (s *servers, err error) {
-	s = &servers{client: remote.NewClient(), negotiate: cfg.Negotiate}
+	s = &servers{client: remote.NewClient()}
 	if s.bases, err = basesOf(m); err != nil {
 		return nil, err
 	}
 	s.cookies, _ = cookiejar.New(nil) // never fails
 	switch m.Credentials {
 	case remote.NoCredentials:
-		s.negotiate = nil
 	case "":
 		if s.user = cmp.Or(cfg.User, os.Getenv("HADOOP_USER_NAME")); s.user == "" {
 			me, err := user.Current()
@@ -57,6 +56,7 @@ func newServers(m *lake.Mount, cfg Config) (s *servers, err error) {
 			}
 			s.user = me.Username
 		}
+		s.tickets, err = newTickets(cfg, s.bases)
 	default:
 		s.password = &remote.Login[url.Userinfo]{Load: func() (*url.Userinfo, error) { return readPassword(m.Credentials) }}
 		_, err = s.password.Get()
@@ -180,7 +180,7 @@ func (s *servers) get(ctx context.Context, base, target *url.URL) (*http.Respons
 	req := (&http.Request{Method: http.MethodGet, URL: target, Header: http.Header{}}).WithContext(ctx)
 	do := s.client.Do
 	if sameServer(base, target) {
-		do = s.doLoggedIn
+		do = func(req *http.Request) (*http.Response, error) { return s.doLoggedIn(base, req) }
 	}
 	resp, err := do(req)
 	switch {
@@ -200,7 +200,7 @@ func sameServer(a, b *url.URL) bool {
 	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b)
 }
 
-func (s *servers) doLoggedIn(req *http.Request) (*http.Response, error) {
+func (s *servers) doLoggedIn(base *url.URL, req *http.Request) (*http.Response, error) {
 	for _, cookie := range s.cookies.Cookies(req.URL) {
 		req.AddCookie(cookie)
 	}
@@ -216,23 +216,15 @@ func (s *servers) doLoggedIn(req *http.Request) (*http.Response, error) {
 	if err == nil && resp.StatusCode == http.StatusUnauthorized {
 		if s.password != nil {
 			s.password.Forget()
-		} else if s.negotiate != nil && strings.HasPrefix(resp.Header.Get("WWW-Authenticate"), "Negotiate") {
+		} else if s.tickets != nil && strings.HasPrefix(resp.Header.Get("WWW-Authenticate"), "Negotiate") {
 			drain(resp)
-			resp, err = s.doWithTicket(req.Clone(req.Context()))
+			resp, err = s.tickets.do(s.client, base.Hostname(), req.Clone(req.Context()))
 		}
 	}
 	if err == nil {
 		s.cookies.SetCookies(req.URL, resp.Cookies())
 	}
 	return resp, err
-}
-
-func (s *servers) doWithTicket(req *http.Request) (*http.Response, error) {
-	req.Header.Del("Cookie")
-	if err := s.negotiate(req); err != nil {
-		return nil, err
-	}
-	return s.client.Do(req)
 }
 
 // drain keeps the connection of a short answer.

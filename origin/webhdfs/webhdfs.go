@@ -11,7 +11,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"net/http"
+	"log/slog"
 	"net/url"
 	"path"
 	"strconv"
@@ -28,8 +28,10 @@ import (
 type Config struct {
 	// User is who to be without Kerberos. The default is $HADOOP_USER_NAME, or else the process's user.
 	User string
-	// Negotiate adds a Kerberos ticket to a request, for a server that has asked for one.
-	Negotiate func(*http.Request) error
+	// Keytab and Principal are as in package hdfs, for a server that asks for Kerberos.
+	Keytab, Principal string
+	// Log hears of logins. The default discards them.
+	Log *slog.Logger
 }
 
 // An Origin reads one mount. It is safe for concurrent use.
@@ -58,6 +60,9 @@ func New(m *lake.Mount, cfg Config) (*Origin, error) {
 // Close implements [origin.Origin].
 func (o *Origin) Close() error {
 	o.servers.client.CloseIdleConnections()
+	if o.servers.tickets != nil {
+		o.servers.tickets.close()
+	}
 	return nil
 }
 
@@ -100,11 +105,17 @@ func (o *Origin) describe(s *status) lake.Info {
 func (o *Origin) Stat(ctx context.Context, key string) (info lake.Info, err error) {
 	err = o.on("stat", key, func(name string) error {
 		file, err := o.stat(ctx, name)
+		var open bool
 		if err == nil && !file.isFolder() {
+			open, err = o.mayBeOpen(ctx, name, file.Length)
+		}
+		if open {
 			file.Length, err = o.readableLength(ctx, name, file.Length)
 		}
 		if err == nil {
 			info = o.describe(file)
+			// Listings give the namenode's length, and would keep vouching for a cached start of an open file.
+			info.Uncacheable = info.Uncacheable || open && file.Length > 0
 		}
 		return err
 	})

@@ -4,6 +4,7 @@ package clouds
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -20,6 +21,9 @@ import (
 	"github.com/lakecache/lakecache/origin/azure"
 	"github.com/lakecache/lakecache/origin/gcs"
 	"github.com/lakecache/lakecache/origin/origintest"
+	"github.com/lakecache/lakecache/origin/webhdfs"
+	"github.com/lakecache/lakecache/test/cluster"
+	hadoop "github.com/lakecache/lakecache/test/hdfs"
 )
 
 func TestGCS(t *testing.T) {
@@ -58,6 +62,35 @@ func TestWebHDFS(t *testing.T) {
 		f := s(t)
 		testPlugin(t, f, f.uri, map[string]string{"fs.webhdfs.lakecache.impl": "org.apache.hadoop.hdfs.web.WebHdfsFileSystem"})
 	})
+}
+
+func TestWebHDFSWithKerberosAndAStandby(t *testing.T) {
+	c, err := hadoop.Start(hadoop.Options{HA: true, Kerberos: "authentication"})
+	must(t, err)
+	defer c.Stop()
+	t.Setenv("KRB5_CONFIG", c.Krb5Config)
+	superuser, err := c.Client()
+	must(t, err)
+	defer superuser.Close()
+	content := origintest.Bytes(1, 5000)
+	must(t, hadoop.Folder{Client: superuser, Root: "/lake"}.Put("file", content))
+
+	f := folder{uri: "webhdfs://prod/lake", options: strings.ReplaceAll("endpoint=http://"+c.WebHDFS[1]+",http://"+c.WebHDFS[0], "127.0.0.1", "localhost")}
+	o := f.open(t, func(m *lake.Mount) (origin.Origin, error) { return webhdfs.New(m, webhdfs.Config{Keytab: c.Keytab}) })
+	var info lake.Info
+	cluster.Eventually(t, "the servers have loaded their pages", func() bool {
+		info, err = o.Stat(t.Context(), "file")
+		t.Log(err)
+		return !errors.Is(err, lake.ErrOrigin)
+	})
+	got := make([]byte, len(content))
+	if err := cmp.Or(err, o.Read(t.Context(), "file", info.Version, 0, [][]byte{got})); err != nil || !bytes.Equal(got, content) {
+		t.Errorf("the read is wrong: %v", err)
+	}
+	f.options += "&credentials=none"
+	if _, err := f.open(t, func(m *lake.Mount) (origin.Origin, error) { return webhdfs.New(m, webhdfs.Config{}) }).Stat(t.Context(), "file"); !errors.Is(err, lake.ErrDenied) {
+		t.Errorf("without a ticket: %v", err)
+	}
 }
 
 type opener func(*lake.Mount) (origin.Origin, error)

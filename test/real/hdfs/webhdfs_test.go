@@ -84,6 +84,9 @@ func TestWebHDFSReadsAFileBeingWritten(t *testing.T) {
 		eventually(t, "the flush", func() bool { return version(t, o, "log").Length == int64(span[1]) })
 		must(t, check(t, o, "log", data[:span[1]]))
 	}
+	if info, err := o.Stat(t.Context(), "log"); err != nil || !info.Uncacheable {
+		t.Errorf("an open file may be cached: %v", err)
+	}
 	tail := make([]byte, 100)
 	if err := o.Read(t.Context(), "log", version(t, o, "log"), 4900, [][]byte{tail}); err != nil || !bytes.Equal(tail, data[4900:]) {
 		t.Errorf("the tail is wrong: %v", err)
