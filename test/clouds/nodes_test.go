@@ -130,6 +130,9 @@ func (s site) testSmallFiles(t *testing.T, want costs) {
 			s.read(t, key, content, span[0], span[1])
 		}
 	}
+	if len(s.Nodes) > 1 { // where a read can't learn the version, the owner checks it too
+		want.smallFile += want.stat
+	}
 	atMost(t, "requests for a file", s.sent()-before, files, float64(want.smallFile))
 }
 
@@ -166,7 +169,7 @@ func atMost(t *testing.T, what string, n, per int64, target float64) {
 	if n <= 0 || float64(n) > target*float64(per) {
 		report = t.Errorf
 	}
-	report("%s: %.2f (%d ÷ %d), with a target of %v", what, float64(n)/float64(per), n, per, target)
+	report("%s: %.2f (%d ÷ %d), with a limit of %v", what, float64(n)/float64(per), n, per, target)
 }
 
 // testDuckDB takes the bytes that the nodes served for what DuckDB would read with no cache.
@@ -249,6 +252,11 @@ func testPlugin(t *testing.T, f folder, uri string, settings map[string]string) 
 	server := cluster.Tool(t, "trino", "opt/trino-server")
 	classPath := []string{
 		filepath.Dir(writeFile(t, "core-site.xml", "<configuration/>")), trino.PluginJar(t, "hadoop"), server + "/plugin/hive/hdfs/*", server + "/lib/*",
+	}
+	for _, jar := range []string{"jakarta.ws.rs-api", "jersey-common", "osgi-resource-locator", "jakarta.inject", "jakarta.annotation-api"} {
+		found, err := filepath.Glob(cluster.Tool(t, "spark", "lib") + "/python3.12/site-packages/pyspark/jars/" + jar + "-*.jar")
+		must(t, err)
+		classPath = append(classPath, found...) // for the WebHDFS driver
 	}
 	args := []string{"-XX:TieredStopAtLevel=1", "-cp", strings.Join(classPath, ":"), "org.apache.hadoop.fs.FsShell"}
 	for name, value := range settings {
