@@ -251,13 +251,14 @@ func testPlugin(t *testing.T, f folder, uri string, settings map[string]string) 
 	settings["fs."+scheme+".impl"], settings["lakecache.node"] = "io.lakecache.hadoop.CachingFileSystem", s.URL(s.Nodes[0].HTTP, "")
 	server := cluster.Tool(t, "trino", "opt/trino-server")
 	classPath := []string{
-		filepath.Dir(writeFile(t, "core-site.xml", "<configuration/>")), trino.PluginJar(t, "hadoop"), server + "/plugin/hive/hdfs/*", server + "/lib/*",
+		filepath.Dir(writeFile(t, "core-site.xml", "<configuration/>")), trino.PluginJar(t, "hadoop"), server + "/plugin/hive/hdfs/*",
 	}
 	for _, jar := range []string{"jakarta.ws.rs-api", "jersey-common", "osgi-resource-locator", "jakarta.inject", "jakarta.annotation-api"} {
 		found, err := filepath.Glob(cluster.Tool(t, "spark", "lib") + "/python3.12/site-packages/pyspark/jars/" + jar + "-*.jar")
 		must(t, err)
 		classPath = append(classPath, found...) // for the WebHDFS driver
 	}
+	classPath = append(classPath, server+"/lib/*") // last, as it has another Jersey
 	args := []string{"-XX:TieredStopAtLevel=1", "-cp", strings.Join(classPath, ":"), "org.apache.hadoop.fs.FsShell"}
 	for name, value := range settings {
 		args = append(args, "-D", name+"="+value)

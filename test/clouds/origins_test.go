@@ -22,7 +22,6 @@ import (
 	"github.com/lakecache/lakecache/origin/gcs"
 	"github.com/lakecache/lakecache/origin/origintest"
 	"github.com/lakecache/lakecache/origin/webhdfs"
-	"github.com/lakecache/lakecache/test/cluster"
 	hadoop "github.com/lakecache/lakecache/test/hdfs"
 )
 
@@ -77,12 +76,11 @@ func TestWebHDFSWithKerberosAndAStandby(t *testing.T) {
 
 	f := folder{uri: "webhdfs://prod/lake", options: strings.ReplaceAll("endpoint=http://"+c.WebHDFS[1]+",http://"+c.WebHDFS[0], "127.0.0.1", "localhost")}
 	o := f.open(t, func(m *lake.Mount) (origin.Origin, error) { return webhdfs.New(m, webhdfs.Config{Keytab: c.Keytab}) })
-	var info lake.Info
-	cluster.Eventually(t, "the servers have loaded their pages", func() bool {
-		info, err = o.Stat(t.Context(), "file")
+	info, err := o.Stat(t.Context(), "file")
+	for try := 1; try < 5 && errors.Is(err, lake.ErrOrigin); try++ { // a busy namenode takes minutes over its first request
 		t.Log(err)
-		return !errors.Is(err, lake.ErrOrigin)
-	})
+		info, err = o.Stat(t.Context(), "file")
+	}
 	got := make([]byte, len(content))
 	if err := cmp.Or(err, o.Read(t.Context(), "file", info.Version, 0, [][]byte{got})); err != nil || !bytes.Equal(got, content) {
 		t.Errorf("the read is wrong: %v", err)
