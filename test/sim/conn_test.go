@@ -96,14 +96,18 @@ func (c *conn) take(p []byte) (n int, until time.Time, mended <-chan struct{}, e
 	f, now := c.host.fabric, time.Now()
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	// A server looks for a client that has left with a read of a millisecond, and with a mutex held. The virtual
+	// clock stands still while anyone waits for a mutex, so such a read takes no time.
+	polls := !c.deadline.IsZero() && c.deadline.Sub(now) <= time.Millisecond
+	cut := len(c.inbox) > 0 && f.isCut(c.peer.host.name, c.host.name)
 	switch until = c.deadline; {
 	case c.err != nil:
 		return 0, until, nil, c.failure("read", c.err)
-	case !until.IsZero() && !now.Before(until):
+	case !until.IsZero() && !now.Before(until), polls && (len(c.inbox) == 0 || cut || now.Before(c.inbox[0].due)):
 		return 0, until, nil, c.failure("read", os.ErrDeadlineExceeded)
 	case len(c.inbox) == 0:
 		return 0, until, nil, nil
-	case f.isCut(c.peer.host.name, c.host.name):
+	case cut:
 		return 0, until, f.mended, nil
 	}
 	next := &c.inbox[0]

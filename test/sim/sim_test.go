@@ -11,12 +11,14 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"log"
 	"maps"
 	"math/rand/v2"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -30,12 +32,13 @@ import (
 
 var (
 	seedFlag   = flag.Uint64("seed", 1, "the first cluster's seed; each of the others has the next")
-	faultsFlag = flag.Int("faults", 100, "how many faults must be seen to fire")
+	faultsFlag = flag.Int("faults", 200, "how many faults must be seen to fire")
+	allFlag    = flag.Bool("all", false, "go on after a cluster has failed")
 	traceFlag  = flag.Bool("trace", false, "log every call, and keep the log of a cluster that passes")
 )
 
-// faultsEach is how many faults one cluster is put through.
-const faultsEach = 50
+// faultsFor is how long one cluster is put through faults.
+const faultsFor = 50 * time.Second
 
 func TestMain(m *testing.M) {
 	// The first use of signals starts a goroutine, which must not be in a bubble.
@@ -45,6 +48,14 @@ func TestMain(m *testing.M) {
 	// Each start of a node leaves megabytes of garbage.
 	debug.SetGCPercent(-1)
 	debug.SetMemoryLimit(768 << 20)
+	for name, value := range map[string]string{
+		"AWS_ACCESS_KEY_ID": "simulated", "AWS_SECRET_ACCESS_KEY": "simulated", "AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true",
+		"AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_PROFILE": "", "AWS_CA_BUNDLE": "", "HTTP_PROXY": "", "http_proxy": "",
+	} {
+		if err := os.Setenv(name, value); err != nil {
+			log.Fatal(err)
+		}
+	}
 	m.Run()
 }
 
@@ -86,17 +97,17 @@ func newPlan(seed uint64) *plan {
 			}
 		}
 	}
-	every, at := pick(random, time.Second/2, time.Second, 3*time.Second), 3*time.Second
-	for i := range faultsEach {
+	every, at := pick[time.Duration](random, 150, 300, 1500)*time.Millisecond, 3*time.Second
+	for i := range int(faultsFor / every) {
 		if i%len(deck) == 0 {
 			random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
-		at += time.Duration(random.Int64N(int64(every)))
-		if random.IntN(30) == 0 {
+		at += time.Duration(random.Int64N(int64(2 * every)))
+		if random.IntN(int(faultsFor/every)) == 0 {
 			at += 15 * time.Second // for the cluster to recover in
 		}
 		// Some end before the cluster notices, and some after.
-		lasts, nodes := time.Duration(1+random.Int64N(int64(pick(random, 2, 6, 16)*int(time.Second)))), random.Perm(p.nodes)
+		lasts, nodes := time.Duration(1+random.Int64N(int64(pick[time.Duration](random, 2, 4, 12)*every))), random.Perm(p.nodes)
 		p.faults = append(p.faults, planned{deck[i%len(deck)], nodes[0], nodes[1], at, lasts, random.Uint64()})
 	}
 	return p
@@ -141,12 +152,6 @@ func (w *world) run() {
 
 // simulate runs one cluster, and returns what it did.
 func simulate(t *testing.T, p *plan, run func(*world)) (done counts) {
-	for name, value := range map[string]string{
-		"AWS_ACCESS_KEY_ID": "simulated", "AWS_SECRET_ACCESS_KEY": "simulated", "AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true",
-		"AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_PROFILE": "", "AWS_CA_BUNDLE": "", "HTTP_PROXY": "", "http_proxy": "",
-	} {
-		t.Setenv(name, value)
-	}
 	dir, err := os.MkdirTemp("/dev/shm", "lakecache-sim") // where a commit waits for no disk
 	if err != nil {
 		t.Fatal(err)
@@ -171,19 +176,36 @@ func simulate(t *testing.T, p *plan, run func(*world)) (done counts) {
 }
 
 func TestSimulation(t *testing.T) {
+	var mu sync.Mutex
+	var workers sync.WaitGroup
 	total, seed := counts{}, *seedFlag
-	for ; total["faults"] < *faultsFlag; seed++ {
-		if !t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			for what, n := range simulate(t, newPlan(seed), (*world).run) {
-				total[what] += n
-			}
-		}) && os.Getenv("SIM_ALL") == "" {
-			return
+	// next adds what a cluster did, and returns the next seed if one is needed.
+	next := func(done counts) (uint64, bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		for what, n := range done {
+			total[what] += n
 		}
-		if os.Getenv("SIM_ALL") != "" && seed+1-*seedFlag >= uint64(*faultsFlag/faultsEach) {
-			break
+		if total["faults"] >= *faultsFlag || t.Failed() && !*allFlag {
+			return 0, false
 		}
+		seed++
+		return seed - 1, true
 	}
+	// One cluster keeps about one core busy.
+	for range min(runtime.GOMAXPROCS(0), 1+*faultsFlag/500) {
+		workers.Go(func() {
+			var done counts
+			for seed, more := next(nil); more; seed, more = next(done) {
+				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+					done = nil
+					done = simulate(t, newPlan(seed), (*world).run)
+					t.Logf("%d faults", done["faults"])
+				})
+			}
+		})
+	}
+	workers.Wait()
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "seeds\t%d to %d\n", *seedFlag, seed-1)
 	for _, what := range slices.Sorted(maps.Keys(total)) {
