@@ -25,6 +25,9 @@ import (
 // maxErrorBytes bounds what is read of a body that isn't wanted.
 const maxErrorBytes = 64 << 10
 
+// userParameter ends a query.
+const userParameter = "&user.name="
+
 // errNoServer says that none of the mount's servers is up and active.
 var errNoServer = fmt.Errorf("%w", lake.ErrOrigin)
 
@@ -37,6 +40,7 @@ type servers struct {
 	user     string
 	password *remote.Login[url.Userinfo] // nil unless the mount has a file of credentials
 	tickets  *tickets                    // nil unless the mount has the node's own identity
+	secured  atomic.Bool                 // a server has asked for a ticket, and would refuse a user's name beside it
 	cookies  http.CookieJar              // spare the servers a login for each request
 }
 
@@ -139,8 +143,8 @@ func (s *servers) send(ctx context.Context, name string, query url.Values) (*htt
 func (s *servers) url(base *url.URL, name string, query url.Values) *url.URL {
 	u := *base
 	setPath(&u, base.Path+"/webhdfs/v1"+name)
-	if u.RawQuery = query.Encode(); s.user != "" {
-		u.RawQuery += "&user.name=" + url.QueryEscape(s.user)
+	if u.RawQuery = query.Encode(); s.user != "" && !s.secured.Load() {
+		u.RawQuery += userParameter + url.QueryEscape(s.user)
 	}
 	return &u
 }
@@ -218,7 +222,10 @@ func (s *servers) doLoggedIn(base *url.URL, req *http.Request) (*http.Response, 
 			s.password.Forget()
 		} else if s.tickets != nil && strings.HasPrefix(resp.Header.Get("WWW-Authenticate"), "Negotiate") {
 			drain(resp)
-			resp, err = s.tickets.do(s.client, base.Hostname(), req.Clone(req.Context()))
+			s.secured.Store(true)
+			again := req.Clone(req.Context())
+			again.URL.RawQuery, _, _ = strings.Cut(again.URL.RawQuery, userParameter)
+			resp, err = s.tickets.do(s.client, base.Hostname(), again)
 		}
 	}
 	if err == nil {
