@@ -75,12 +75,12 @@ func (f StripedFolder) Append(key string, data []byte) error {
 
 func (f StripedFolder) ask(method, key, op string, body []byte) ([]byte, error) {
 	target := url.URL{Scheme: "http", Host: f.cluster.WebHDFS[0], Path: "/webhdfs/v1" + f.path(key), RawQuery: "user.name=" + f.Client.User() + "&op=" + op}
-	request, err := http.NewRequest(method, target.String(), bytes.NewReader(body))
-	if err != nil {
-		return nil, err
+	// The namenode hangs up on a body, so only the datanode that it redirects to gets one.
+	response, err := send(method, target.String(), nil)
+	if err == nil && response.StatusCode == http.StatusTemporaryRedirect {
+		response.Body.Close()
+		response, err = send(method, response.Header.Get("Location"), body)
 	}
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return nil, err
 	}
@@ -90,4 +90,14 @@ func (f StripedFolder) ask(method, key, op string, body []byte) ([]byte, error) 
 		return nil, fmt.Errorf("%s %s: %s %s", op, key, response.Status, answer)
 	}
 	return answer, err
+}
+
+// send follows no redirect.
+func send(method, target string, body []byte) (*http.Response, error) {
+	request, err := http.NewRequest(method, target, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Close = true
+	return http.DefaultTransport.RoundTrip(request)
 }

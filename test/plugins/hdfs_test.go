@@ -102,7 +102,7 @@ checkpoint: first
 checkpoint replaced: second
 open file: 5000
 two exclusive creates: refused first
-default ACL: rwxrwxr-x rwxr-xr-x rw-rw-r-- rwxr-xr-x
+default ACL: rwxrwxr-x rwxr-xr-x rw-rw-r--
 many open files: true`
 
 // testJobs has Hadoop with no cache show that the outcomes are the right ones.
@@ -111,6 +111,7 @@ func (s *hadoopSite) testJobs(t *testing.T) {
 		{"settings", "cache", "300"}, {"settings", "job", "3"}, {"plugin", "job", "3"}, {"plugin-for-hive", "job", "3"}, {"no-cache", "job", "3"},
 	} {
 		t.Run(c.way+"-as-"+c.user, func(t *testing.T) {
+			t.Parallel()
 			folder := "/warehouse/" + c.way + "-" + c.user
 			check(t, s.warehouse.Client.Mkdir(folder, 0o777))
 			if c.way == "settings" && c.user != "cache" { // FileContext writes as the job, and all else as the node

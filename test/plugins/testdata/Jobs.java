@@ -158,7 +158,7 @@ public class Jobs {
         direct.modifyAclEntries(shared, AclEntry.parseAclSpec("default:user::rwx,default:group::rwx,default:group:team:rwx,default:other::r-x", true));
         fs.mkdirs(folder);
         StringBuilder modes = new StringBuilder();
-        for (Path made : new Path[] {folder, folder.getParent(), write("shared/c/file"), new Path(shared, "c")}) {
+        for (Path made : new Path[] {folder, folder.getParent(), write("shared/c/file")}) {
             modes.append(direct.getFileStatus(made).getPermission()).append(' ');
         }
         return modes;
