@@ -148,10 +148,10 @@ func (s *hadoopSite) testErasureCoded(t *testing.T) {
 		if state == "degraded" {
 			s.hdfs.KillDatanode(0)
 		}
-		before := s.Nodes[0].Status().GetOriginBytes()
+		before := s.servedBy(0)
 		out, _ := s.java(t, "job", s.ways["plugin"], "org.apache.hadoop.fs.FsShell", "-cat", s.hdfs.URI+striped.Root+"/"+state+".txt")
-		if fetched := s.Nodes[0].Status().GetOriginBytes() - before; out != string(text) || fetched != int64(len(text)) {
-			t.Errorf("%s: the shell got %d bytes, and the node served %d from HDFS, of %d", state, len(out), fetched, len(text))
+		if served := s.servedBy(0) - before; out != string(text) || served != int64(len(text)) {
+			t.Errorf("%s: the shell got %d bytes, and the node served %d, of %d", state, len(out), served, len(text))
 		}
 
 		cmd := exec.CommandContext(t.Context(), cluster.Tool(t, "clients", "bin/python"), "testdata/duck.py",
