@@ -83,3 +83,12 @@ func TestAPurgeBetweenAnAdoptionsTriesDropsTheFooter(t *testing.T) {
 	equal(t, "files held after the purge", to.Status().Files, 0)
 	fails(t, err, node.ErrDeclined)
 }
+
+func TestAnEvictedFooterIsGone(t *testing.T) {
+	l := newFooterLake(t, footerFile(t, 300_000))
+	x, to := handOverFooter(l, func() error { return nil })
+	must(to.Adopt(t.Context(), "a", x))
+	equal(t, "footers after the hand-over", len(to.FooterOf(x.Path)), 1)
+	to.Evict(x)
+	equal(t, "footers after the eviction", len(to.FooterOf(x.Path)), 0)
+}

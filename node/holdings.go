@@ -110,8 +110,12 @@ func (n *Node) Favor(x Extent) {
 	}
 }
 
-// Evict removes the pages that an extent touches, if its version is still the cached one.
+// Evict removes the footer that an extent is, or the pages that it touches, if its version is still the
+// cached one.
 func (n *Node) Evict(x Extent) {
+	if e := n.entryOf(x.Path); x.Footer && e != nil && e.Version == x.Version {
+		n.store.Remove(pagestore.Key{Object: e.Object, Kind: pagestore.KindFooter})
+	}
 	for key := range n.keysOf(x) {
 		n.store.Remove(key)
 		n.losses.Page(key, lake.MissEvicted)

@@ -86,7 +86,7 @@ func (s *Stock) Held(_ context.Context, request *api.Folder) (*api.Paths, error)
 	for x := range s.Node.Extents() {
 		if len(paths) == maxHeldPaths {
 			break
-		} else if !x.Footer && x.Path.Within(folder) && (len(paths) == 0 || paths[len(paths)-1] != string(x.Path)) {
+		} else if x.Path.Within(folder) && (len(paths) == 0 || paths[len(paths)-1] != string(x.Path)) {
 			paths = append(paths, string(x.Path))
 		}
 	}
@@ -96,7 +96,8 @@ func (s *Stock) Held(_ context.Context, request *api.Folder) (*api.Paths, error)
 // Release implements [api.KeeperServer].
 func (s *Stock) Release(_ context.Context, request *api.Paths) (*api.ReleaseResponse, error) {
 	for _, p := range request.GetPaths() {
-		for _, x := range s.Node.ExtentsOf(lake.Path(p)) {
+		// A pinned table's footers would otherwise stay for good.
+		for _, x := range append(s.Node.ExtentsOf(lake.Path(p)), s.Node.FooterOf(lake.Path(p))...) {
 			s.Node.Evict(x)
 		}
 	}
