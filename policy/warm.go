@@ -74,6 +74,9 @@ func (b *builder) readKeepWarm(r *rule, targets []target, n *yaml.Node, values m
 		return err
 	}
 	t := KeepWarm{Location: strings.TrimRight(location, "/"), Scope: lake.Scope(scope.String()), Line: r.line}
+	if folder, isMetadata := TableFolder(lake.Path(t.Location)); isMetadata {
+		return errorAt(values[keyLocation].Line, "keep_warm follows a table's folder, not a file of its metadata: write %.200q", folder)
+	}
 	if first, seen := b.warmAt[t.Location]; seen {
 		return errorAt(on.line, "%.200q is kept warm already, by the rule at line %d", t.Location, first)
 	}

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -23,5 +24,12 @@ rules:
 	}
 	if !NewFilter(p, 1<<30, 1<<20).Admit("lake/sales/orders", time.Now()) {
 		t.Error("a table that is kept warm isn't admitted")
+	}
+}
+
+func TestKeepWarmRefusesAFileOfMetadata(t *testing.T) {
+	_, err := Parse("p", []byte("rules: [{scope: lake/s/t, keep_warm: true, location: 's3://b/s/t/metadata/v3.metadata.json'}]"))
+	if err == nil || !strings.Contains(err.Error(), `write "s3://b/s/t"`) {
+		t.Errorf("got %v", err)
 	}
 }
