@@ -49,8 +49,8 @@ type liveSet struct {
 	below map[*partition]int64
 	// everywhere is the same for all partitions.
 	everywhere int64
-	referenced map[string]bool // by position deletes that name their one data file
-	dataFiles  int64           // before any filter
+	referenced map[string]bool  // by position deletes that name their one data file
+	counts     map[string]int64 // of "data" and "delete" files, before any filter
 }
 
 type dataFile struct {
@@ -64,7 +64,7 @@ func (t *iceberg) readManifests(ctx context.Context, snapshot *icebergSnapshot) 
 	if err != nil {
 		return err
 	}
-	set := &liveSet{below: map[*partition]int64{}, referenced: map[string]bool{}}
+	set := &liveSet{below: map[*partition]int64{}, referenced: map[string]bool{}, counts: map[string]int64{}}
 	specs := t.newSpecs()
 	err = t.parseEach(ctx, files, func(i int, data []byte) error {
 		m, live := manifests[i], int64(0)
@@ -98,14 +98,16 @@ func (t *iceberg) readManifests(ctx context.Context, snapshot *icebergSnapshot) 
 		f.HasDeletes = f.sequence < max(set.below[f.partition], set.everywhere) || set.referenced[f.Path]
 	}
 	// Writers have been known to miscount, so this is no proof of damage.
-	if said, ok := snapshot.totalDataFiles(); ok && said != set.dataFiles {
-		t.warn("the manifests have %d data files, but the snapshot's summary says %d", set.dataFiles, said)
+	for _, kind := range [...]string{"data", "delete"} {
+		if said, ok := snapshot.totalFiles(kind); ok && said != set.counts[kind] {
+			t.warn("the manifests have %d %s files, but the snapshot's summary says %d", set.counts[kind], kind, said)
+		}
 	}
 	return nil
 }
 
-func (s *icebergSnapshot) totalDataFiles() (int64, bool) {
-	n, err := strconv.ParseInt(fmt.Sprint(s.Summary["total-data-files"]), 10, 64)
+func (s *icebergSnapshot) totalFiles(kind string) (int64, bool) {
+	n, err := strconv.ParseInt(fmt.Sprint(s.Summary["total-"+kind+"-files"]), 10, 64)
 	return n, err == nil
 }
 
@@ -141,7 +143,7 @@ func (t *iceberg) listManifests(ctx context.Context, snapshot *icebergSnapshot) 
 			}
 			return add(r.text(idManifestPath), m)
 		})
-		if said, _ := snapshot.totalDataFiles(); err == nil && len(files) == 0 && said > 0 {
+		if said, _ := snapshot.totalFiles("data"); err == nil && len(files) == 0 && said > 0 {
 			return errTruncated
 		}
 		return err
@@ -155,7 +157,9 @@ func (t *iceberg) addEntry(set *liveSet, entry record, m manifest, in *partition
 		return errors.New("an entry lacks its file's path, length or kind")
 	}
 	if content == contentData {
-		set.dataFiles++
+		set.counts["data"]++
+	} else {
+		set.counts["delete"]++
 	}
 	if !in.matches {
 		return nil

@@ -168,4 +168,18 @@ func TestATruncatedIcebergFileIsNeverTakenForWhole(t *testing.T) {
 	table.with("metadata/m1.avro", huge).wantError(t, current(), lake.ErrUnsupported, "cut short")
 }
 
+// A manifest list that ends at a block's end is whole Avro, so only the summary shows what it has lost.
+func TestManifestsAreHeldAgainstTheSummary(t *testing.T) {
+	for summary, want := range map[string]string{
+		`"total-data-files": "6", "total-delete-files": "3"`: "[]",
+		`"total-data-files": "7"`:                            "[the manifests have 6 data files, but the snapshot's summary says 7]",
+		`"total-delete-files": "4"`:                          "[the manifests have 3 delete files, but the snapshot's summary says 4]",
+	} {
+		table := withDeletes(t, "null").edit(metadataFile, `"summary": {}`, `"summary": {`+summary+`}`)
+		if got := table.want(t, current(), "a3* a5 b3* b4 c%202 c1* eq! global! pos!").GetWarnings(); fmt.Sprint(got) != want {
+			t.Errorf("with %s, the warnings are %q", summary, got)
+		}
+	}
+}
+
 func FuzzIceberg(f *testing.F) { fuzzFile(f, withDeletes(f, "null")) }
