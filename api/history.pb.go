@@ -120,9 +120,12 @@ type Sample struct {
 	Traffic *Traffic               `protobuf:"bytes,3,opt,name=traffic,proto3" json:"traffic,omitempty"`
 	// The most nodes that failed to answer at once. What they served is added when they next answer,
 	// unless they have restarted.
-	MissingNodes  int32 `protobuf:"varint,4,opt,name=missing_nodes,json=missingNodes,proto3" json:"missing_nodes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MissingNodes int32 `protobuf:"varint,4,opt,name=missing_nodes,json=missingNodes,proto3" json:"missing_nodes,omitempty"`
+	// The range of the hit rates, from 0 to 1, of the samples that were merged. Unset if nothing was served.
+	LowestHitRate  *float64 `protobuf:"fixed64,5,opt,name=lowest_hit_rate,json=lowestHitRate,proto3,oneof" json:"lowest_hit_rate,omitempty"`
+	HighestHitRate *float64 `protobuf:"fixed64,6,opt,name=highest_hit_rate,json=highestHitRate,proto3,oneof" json:"highest_hit_rate,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Sample) Reset() {
@@ -179,6 +182,20 @@ func (x *Sample) GetTraffic() *Traffic {
 func (x *Sample) GetMissingNodes() int32 {
 	if x != nil {
 		return x.MissingNodes
+	}
+	return 0
+}
+
+func (x *Sample) GetLowestHitRate() float64 {
+	if x != nil && x.LowestHitRate != nil {
+		return *x.LowestHitRate
+	}
+	return 0
+}
+
+func (x *Sample) GetHighestHitRate() float64 {
+	if x != nil && x.HighestHitRate != nil {
+		return *x.HighestHitRate
 	}
 	return 0
 }
@@ -351,12 +368,16 @@ const file_api_history_proto_rawDesc = "" +
 	"\x0eHistoryRequest\x121\n" +
 	"\x06window\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x06window\"A\n" +
 	"\x0fHistoryResponse\x12.\n" +
-	"\asamples\x18\x01 \x03(\v2\x14.lakecache.v1.SampleR\asamples\"\xbe\x01\n" +
+	"\asamples\x18\x01 \x03(\v2\x14.lakecache.v1.SampleR\asamples\"\xc3\x02\n" +
 	"\x06Sample\x120\n" +
 	"\x05start\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12,\n" +
 	"\x03end\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x03end\x12/\n" +
 	"\atraffic\x18\x03 \x01(\v2\x15.lakecache.v1.TrafficR\atraffic\x12#\n" +
-	"\rmissing_nodes\x18\x04 \x01(\x05R\fmissingNodes\"{\n" +
+	"\rmissing_nodes\x18\x04 \x01(\x05R\fmissingNodes\x12+\n" +
+	"\x0flowest_hit_rate\x18\x05 \x01(\x01H\x00R\rlowestHitRate\x88\x01\x01\x12-\n" +
+	"\x10highest_hit_rate\x18\x06 \x01(\x01H\x01R\x0ehighestHitRate\x88\x01\x01B\x12\n" +
+	"\x10_lowest_hit_rateB\x13\n" +
+	"\x11_highest_hit_rate\"{\n" +
 	"\aTraffic\x12\x1b\n" +
 	"\thit_bytes\x18\x01 \x01(\x03R\bhitBytes\x12!\n" +
 	"\forigin_bytes\x18\x02 \x01(\x03R\voriginBytes\x120\n" +
@@ -418,6 +439,7 @@ func file_api_history_proto_init() {
 	if File_api_history_proto != nil {
 		return
 	}
+	file_api_history_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -650,8 +650,9 @@ type ScopeOverview struct {
 	// Summed over the nodes, replicas included.
 	UsedBytes int64 `protobuf:"varint,2,opt,name=used_bytes,json=usedBytes,proto3" json:"used_bytes,omitempty"`
 	// How many nodes hold any of it, and the most that one of them holds.
-	Nodes            int32 `protobuf:"varint,3,opt,name=nodes,proto3" json:"nodes,omitempty"`
-	FullestNodeBytes int64 `protobuf:"varint,4,opt,name=fullest_node_bytes,json=fullestNodeBytes,proto3" json:"fullest_node_bytes,omitempty"`
+	Nodes            int32  `protobuf:"varint,3,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	FullestNodeBytes int64  `protobuf:"varint,4,opt,name=fullest_node_bytes,json=fullestNodeBytes,proto3" json:"fullest_node_bytes,omitempty"`
+	FullestNode      string `protobuf:"bytes,15,opt,name=fullest_node,json=fullestNode,proto3" json:"fullest_node,omitempty"`
 	// The quota on each node, or the largest if they differ. Unset if the scope has none of its own.
 	NodeQuotaBytes *int64 `protobuf:"varint,5,opt,name=node_quota_bytes,json=nodeQuotaBytes,proto3,oneof" json:"node_quota_bytes,omitempty"`
 	// node_quota_bytes for every node that answered: what used_bytes can reach.
@@ -716,6 +717,13 @@ func (x *ScopeOverview) GetFullestNodeBytes() int64 {
 		return x.FullestNodeBytes
 	}
 	return 0
+}
+
+func (x *ScopeOverview) GetFullestNode() string {
+	if x != nil {
+		return x.FullestNode
+	}
+	return ""
 }
 
 func (x *ScopeOverview) GetNodeQuotaBytes() int64 {
@@ -1533,13 +1541,14 @@ const file_api_overview_proto_rawDesc = "" +
 	"\x0ewebhdfs_mounts\x18\x05 \x03(\tR\rwebhdfsMounts\x129\n" +
 	"\n" +
 	"gone_since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tgoneSince\x12#\n" +
-	"\rfirst_release\x18\a \x01(\bR\ffirstRelease\"\x82\x02\n" +
+	"\rfirst_release\x18\a \x01(\bR\ffirstRelease\"\xa5\x02\n" +
 	"\rScopeOverview\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x1d\n" +
 	"\n" +
 	"used_bytes\x18\x02 \x01(\x03R\tusedBytes\x12\x14\n" +
 	"\x05nodes\x18\x03 \x01(\x05R\x05nodes\x12,\n" +
-	"\x12fullest_node_bytes\x18\x04 \x01(\x03R\x10fullestNodeBytes\x12-\n" +
+	"\x12fullest_node_bytes\x18\x04 \x01(\x03R\x10fullestNodeBytes\x12!\n" +
+	"\ffullest_node\x18\x0f \x01(\tR\vfullestNode\x12-\n" +
 	"\x10node_quota_bytes\x18\x05 \x01(\x03H\x00R\x0enodeQuotaBytes\x88\x01\x01\x12$\n" +
 	"\vquota_bytes\x18\x06 \x01(\x03H\x01R\n" +
 	"quotaBytes\x88\x01\x01B\x13\n" +

@@ -67,8 +67,8 @@ func healthOf(m membership.Member, status *api.StatusResponse) api.Health {
 
 func sumScopes(checks map[string]*api.CheckResponse) []*api.ScopeOverview {
 	sums := map[string]*api.ScopeOverview{}
-	for _, check := range checks {
-		for _, usage := range check.GetStatus().GetScopes() {
+	for _, id := range slices.Sorted(maps.Keys(checks)) {
+		for _, usage := range checks[id].GetStatus().GetScopes() {
 			sum := sums[usage.GetScope()]
 			if sum == nil {
 				sum = &api.ScopeOverview{Scope: usage.GetScope()}
@@ -76,7 +76,9 @@ func sumScopes(checks map[string]*api.CheckResponse) []*api.ScopeOverview {
 			}
 			sum.Nodes++
 			sum.UsedBytes += usage.GetUsedBytes()
-			sum.FullestNodeBytes = max(sum.FullestNodeBytes, usage.GetUsedBytes())
+			if usage.GetUsedBytes() >= sum.GetFullestNodeBytes() {
+				sum.FullestNode, sum.FullestNodeBytes = id, usage.GetUsedBytes()
+			}
 			if usage.QuotaBytes != nil && (sum.NodeQuotaBytes == nil || usage.GetQuotaBytes() > sum.GetNodeQuotaBytes()) {
 				nodes := int64(len(checks))
 				sum.NodeQuotaBytes, sum.QuotaBytes = usage.QuotaBytes, new(min(usage.GetQuotaBytes(), math.MaxInt64/nodes)*nodes)

@@ -20,7 +20,7 @@ const (
 	sampleEvery              = 5 * time.Second
 	defaultWindow, maxWindow = time.Hour, 6 * time.Hour
 	maxSamples               = int(maxWindow / sampleEvery)
-	// stepsPerWindow is how finely an answer divides its window.
+	// stepsPerWindow is the most steps that an answer has.
 	stepsPerWindow = 120
 )
 
@@ -136,28 +136,48 @@ func (h *History) History(_ context.Context, request *api.HistoryRequest) (*api.
 	if window < 0 || window > maxWindow {
 		return nil, fmt.Errorf("%w: the window is at most %v", lake.ErrInvalid, maxWindow)
 	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	response := new(api.HistoryResponse)
-	for _, s := range h.merged(window) {
-		response.Samples = append(response.Samples, &api.Sample{
-			Start: timestamppb.New(s.start), End: timestamppb.New(s.end), MissingNodes: int32(s.missing),
-			Traffic: &api.Traffic{HitBytes: s.hit, OriginBytes: s.origin, OriginFetchedBytes: s.fetched},
-		})
+	for _, step := range steps(h.samples[h.firstAfter(time.Now().Add(-window)):]) {
+		response.Samples = append(response.Samples, merge(step))
 	}
 	return response, nil
 }
 
-// merged joins the window's samples in steps that go by the clock, so that a chart keeps its shape
-// from one call to the next.
-func (h *History) merged(window time.Duration) (merged []sample) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	step := window / stepsPerWindow
-	for _, s := range h.samples[h.firstAfter(time.Now().Add(-window)):] {
-		if n := len(merged) - 1; n >= 0 && merged[n].start.Truncate(step).Equal(s.start.Truncate(step)) {
-			merged[n] = sample{merged[n].start, s.end, merged[n].plus(s.traffic), max(merged[n].missing, s.missing)}
-		} else {
-			merged = append(merged, s)
+// steps groups samples only as far as their number calls for, whatever the window. The steps go by the
+// clock, so that a chart keeps its shape from one call to the next.
+func steps(samples []sample) (groups [][]sample) {
+	each := 1
+	for each*stepsPerWindow < len(samples) {
+		each *= 2
+	}
+	length := time.Duration(each) * sampleEvery
+	for len(samples) > 0 {
+		n := 1
+		for each > 1 && n < len(samples) && samples[n].start.Truncate(length).Equal(samples[0].start.Truncate(length)) {
+			n++
 		}
+		groups, samples = append(groups, samples[:n]), samples[n:]
+	}
+	return groups
+}
+
+func merge(step []sample) *api.Sample {
+	var sum traffic
+	var missing int
+	var hitRates []float64
+	for _, s := range step {
+		if sum, missing = sum.plus(s.traffic), max(missing, s.missing); s.hit+s.origin > 0 {
+			hitRates = append(hitRates, float64(s.hit)/float64(s.hit+s.origin))
+		}
+	}
+	merged := &api.Sample{
+		Start: timestamppb.New(step[0].start), End: timestamppb.New(step[len(step)-1].end), MissingNodes: int32(missing),
+		Traffic: &api.Traffic{HitBytes: sum.hit, OriginBytes: sum.origin, OriginFetchedBytes: sum.fetched},
+	}
+	if len(hitRates) > 0 {
+		merged.LowestHitRate, merged.HighestHitRate = new(slices.Min(hitRates)), new(slices.Max(hitRates))
 	}
 	return merged
 }

@@ -128,3 +128,28 @@ func TestHistoryIsBounded(t *testing.T) {
 		}
 	})
 }
+
+func TestAColdAndAWarmScanAreToldApartInEveryWindow(t *testing.T) {
+	for _, rounds := range []int{9, maxSamples} {
+		synctest.Test(t, func(t *testing.T) {
+			var total api.Traffic
+			h := sampled(t, rounds, func(i int) round {
+				switch rounds - i {
+				case 5:
+					total.OriginBytes += 100
+				case 3:
+					total.HitBytes += 100
+				}
+				m := metered(1, 24*time.Hour, 0)
+				m.Traffic.HitBytes, m.Traffic.OriginBytes = total.GetHitBytes(), total.GetOriginBytes()
+				return round{"a": m}
+			})
+			for _, window := range []time.Duration{5 * time.Minute, time.Hour, maxWindow} {
+				busy := slices.DeleteFunc(samplesOf(t, h, window), func(s *api.Sample) bool { return s.LowestHitRate == nil })
+				if busy[0].GetLowestHitRate() != 0 || busy[len(busy)-1].GetHighestHitRate() != 1 || rounds == 9 && len(busy) != 2 {
+					t.Errorf("after %d rounds, %v has %v", rounds, window, busy)
+				}
+			}
+		})
+	}
+}

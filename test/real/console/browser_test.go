@@ -121,6 +121,33 @@ func (p page) counts(selector string, want int) {
 	})
 }
 
+// until waits until an expression is true.
+func (p page) until(expression string) {
+	p.t.Helper()
+	cluster.Eventually(p.t, expression, func() bool {
+		holds, _ := run(p, chromedp.Evaluate[bool](expression)) // it fails while the page reloads
+		return holds
+	})
+}
+
+// choose picks an option of a select.
+func (p page) choose(selector, value string) {
+	p.t.Helper()
+	p.until(fmt.Sprintf(`Object.assign(document.querySelector(%q), {value: %q}).dispatchEvent(new Event("input"))`, selector, value))
+}
+
+// fitsAPhone checks that at 390 px nothing runs off the screen but the tables, which scroll.
+func (p page) fitsAPhone(picture string) {
+	p.t.Helper()
+	p.do(chromedp.EmulateViewport(390, 800))
+	defer p.do(chromedp.EmulateViewport(1280, 800))
+	p.saveAll(picture)
+	if wide := eval[string](p, `[...document.querySelectorAll("body, body *:not(.scroll *, nav *)")]
+		.filter(e => e.getBoundingClientRect().right > 390).map(e => e.id || e.className || e.tagName).join()`); wide != "" {
+		p.t.Errorf("these run off a phone's screen: %s", wide)
+	}
+}
+
 // enter types over an input's value, and presses Enter.
 func (p page) enter(selector, value string) {
 	p.t.Helper()

@@ -32,6 +32,7 @@ const (
 	policy   = "rules: [{scope: lake/sales/orders, quota: 10MiB}, {scope: lake/logs/clicks, admit: false}]"
 
 	orders, clicks, markup = "lake/sales/orders/f", "lake/logs/clicks/f", "lake/web/<script>/<img src=x>"
+	rootFile               = "lake/f"
 	markupQuery            = "<script>alert(1)</script>\u202e"
 	fileBytes              = 2 << 20
 )
@@ -39,12 +40,13 @@ const (
 // A site is a cluster with keys, and the bytes that it has served.
 type site struct {
 	*cluster.Cluster
-	served int64
+	secretFile string
+	served     int64
 }
 
 func newSite(t *testing.T) *site {
 	dir := t.TempDir()
-	for _, path := range []string{orders, clicks, markup} {
+	for _, path := range []string{orders, clicks, markup, rootFile} {
 		table.Put(t, filepath.Join(dir, path), make([]byte, fileBytes))
 	}
 	file := func(name, content string) string {
@@ -52,9 +54,10 @@ func newSite(t *testing.T) *site {
 		return filepath.Join(dir, name)
 	}
 	c := cluster.New(t, "--mount", "lake="+filepath.Join(dir, "lake"), "--policy", file("policy", policy), "--slow-read", "1us")
-	c.Flags, c.Token = []string{"--secret-file", file("secret", secret+"\n"+accented), "--keys", file("keys", keys)}, secret
+	secretFile := file("secret", secret+"\n"+accented)
+	c.Flags, c.Token = []string{"--secret-file", secretFile, "--keys", file("keys", keys)}, secret
 	table.Settle()
-	return &site{Cluster: c.Start("node-a", "node-b", "node-c")}
+	return &site{Cluster: c.Start("node-a", "node-b", "node-c"), secretFile: secretFile}
 }
 
 func (s *site) read(t *testing.T, token, query, path string) {
@@ -105,8 +108,15 @@ func TestConsoleWithKeys(t *testing.T) {
 	}{
 		{"it asks for a token", signIn},
 		{"a key sees only its own", keysView},
+		{"a bad token locks nothing", badTokens},
 		{"the secret sees everything", secretsView},
 		{"names stay text", namesStayText},
+		{"choices are in the URL", choicesAreInTheURL},
+		{"it finds files", findsFiles},
+		{"it copies the advice", copiesTheAdvice},
+		{"it shows the savings", showsSavings},
+		{"tables agree with cachectl", tablesAgreeWithCachectl},
+		{"it refreshes in place", refreshesInPlace},
 		{"a node that is down is named", nodeDown},
 		{"200 nodes", manyNodes},
 		{"it says when the router is down", routerDown},
@@ -129,6 +139,7 @@ func signIn(_ *site, p page) {
 
 func keysView(s *site, p page) {
 	p.shows("#limited", "need the cluster secret")
+	p.shows("#health", "health unknown")
 	p.shows("#tables", "lake/sales/orders 4.0 MiB 50% 2.0 MiB cold 50%")
 	p.shows("#queries", "warm-orders", "cold-orders")
 	p.shows("#clients", "sales 4.0 MiB")
@@ -136,7 +147,7 @@ func keysView(s *site, p page) {
 	p.counts("#queries tbody tr", 2)
 	p.counts("#nodes-section, #summary, #problems > *", 0)
 	p.enter("#path", clicks)
-	p.shows("#location .notice", clicks)
+	p.shows("#location .notice", "This token may not read that file")
 	p.enter("#path", orders)
 	p.shows("#location", s.holder().ID+": 100%")
 	p.saveAll("key")
@@ -147,12 +158,13 @@ func keysView(s *site, p page) {
 func secretsView(s *site, p page) {
 	s.awaitHistory(p.t)
 	p.enter("#token", secret)
-	p.shows("#summary", "3 of 3 all is well", "Hit rate 25% 2.0 MiB from the cache", "8.0 MiB in the last")
+	p.shows("#summary", "no problem found nodes: 3 ok", "Hit rate 25% 2.0 MiB from the cache", "8.0 MiB in the last")
+	p.shows("#query", "warm-orders") // which the link named before the sign-in
 	p.shows("#nodes", "node-a ok", "node-b ok", "node-c ok")
-	p.shows("#tables", "of 30 MiB 50% with", "filtered 100%")
+	p.shows("#tables", "of 30 MiB "+s.holder().ID+" uses", "50% with", "filtered 100%")
 	p.counts("#traffic svg", 2)
 	p.enter("#query-id", "unknown")
-	p.shows("#query", "no recent read")
+	p.shows("#query", "No recent read")
 	p.enter("#query-id", "clicks")
 	p.shows("#query", "filtered 2.0 MiB The policy says not to keep them")
 	p.click("#advice-box summary")
@@ -173,10 +185,10 @@ func namesStayText(_ *site, p page) {
 	const shown = `<script>alert(1)</script>\u202e`
 	p.shows("#tables", "lake/web/<script>")
 	p.shows("#queries", shown)
-	p.click("#queries button")
+	p.click("#queries a")
 	p.shows("#query", shown, "cold 2.0 MiB")
 	p.shows("#slow-reads", markup, shown)
-	p.click("#slow-reads button")
+	p.click("#slow-reads a")
 	p.shows("#location", markup, "First choice")
 	if n := eval[int](p, `document.querySelectorAll("main script, main img").length`); n != 0 {
 		p.t.Errorf("names became %d elements", n)
@@ -189,22 +201,27 @@ func namesStayText(_ *site, p page) {
 func nodeDown(s *site, p page) {
 	down := s.holder()
 	check(p.t, down.Signal(syscall.SIGSTOP))
-	p.do(chromedp.Reload())
-	p.shows("#problems", "No answer from "+down.ID)
-	p.shows("#summary", "2 of 3")
+	p.until(`getSelection().selectAllChildren(document.querySelector("#locate-section h2")), scrollTo(0, 1e6), scrollY > 1000`)
+	p.shows("#problems", down.ID+": ", "No answer from "+down.ID)
+	p.until(`/^✖ \d+ problem/.test(document.title)`)
+	p.until(`{ const box = health.getBoundingClientRect(); scrollY > 1000 && document.elementFromPoint(box.x + 20, box.y + 8).matches("#health .bad") }`)
+	p.until(`getSelection().toString() === "Find a file"`)
+	p.shows("#summary", "2 ok")
 	p.shows("#nodes tbody tr:first-child:has(.bad)", down.ID)
 	p.enter("#path", orders)
 	p.shows("#location", "First choice", "No answer from "+down.ID)
 	p.click("#checks-box summary")
-	p.shows("#checks", "problem nodes", down.ID)
+	p.shows("#checks", "problem nodes", down.ID, "As of")
 	p.saveAll("node-down")
+	p.click(`nav a[href*="savings"]`)
+	p.shows("#savings", "Unknown, and left out: "+down.ID)
 
 	down.Kill()
 	down.Restart()
 	s.Settle()
 	s.read(p.t, salesKey, "after-restart", orders)
 	s.awaitHistory(p.t)
-	p.shows("#summary", "3 of 3")
+	p.shows("#health", "no problem found")
 }
 
 // manyNodes puts a made-up overview in front of the real router.
@@ -212,13 +229,15 @@ func manyNodes(s *site, p page) {
 	overview := &api.OverviewResponse{Missing: []string{"node-137"}, Totals: &api.Totals{UsedBytes: 57 << 40, CapacityBytes: 97 << 40}}
 	for i := range int64(200) {
 		overview.Nodes = append(overview.Nodes, &api.NodeOverview{
-			Member: &api.Member{Id: fmt.Sprintf("node-%03d", i), Host: fmt.Sprintf("worker-%d.example.com", i)}, Share: 1.0 / 200,
+			Member: &api.Member{Id: fmt.Sprintf("node-%d", i), Host: fmt.Sprintf("worker-%d.example.com", i)}, Share: 1.0 / 200,
 			Status: &api.StatusResponse{UsedBytes: (100 + i*37%400) << 30, CapacityBytes: 500 << 30, CacheBytes: 9 << 40, OriginBytes: 1 << 40},
 		})
 	}
 	overview.Nodes[137].Health, overview.Nodes[137].Status = api.Health_HEALTH_LOST, nil
 	overview.Nodes[150].Health = api.Health_HEALTH_DISK_FAULT
-	overview.Nodes[150].Status.Disks = []*api.Disk{{Dir: "/nvme1", Fault: "input/output error"}}
+	overview.Verdict = &api.Verdict{Severity: api.Severity_SEVERITY_WARNING, Summary: "the router's own words", Findings: []*api.Finding{
+		{Severity: api.Severity_SEVERITY_WARNING, Members: []string{"node-150"}, Text: "/nvme1 is out of service", Remedy: "Replace it."},
+	}}
 	body, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(overview)
 	check(p.t, err)
 
@@ -232,31 +251,36 @@ func manyNodes(s *site, p page) {
 
 	p.do(chromedp.Navigate(proxy.URL + "/cache/"))
 	p.enter("#token", accented)
-	p.shows("#summary", "198 of 200 1 lost, 1 disk fault")
-	p.shows("#problems", "No answer from node-137", "/nvme1 on node-150")
+	p.shows("#summary", "1 lost, 1 disk fault, 198 ok")
+	p.shows("#health .warn", "the router's own words") // whatever the nodes' states suggest
+	p.shows("#problems", "No answer from node-137", "node-150: /nvme1 is out of service Replace it.")
 	p.shows("#nodes tbody tr:nth-child(-n+2)", "node-137 lost", "node-150 disk fault")
-	p.counts(".node-map button", 200)
+	p.counts(".node-map a", 200)
 	p.counts("#nodes tbody tr", 10)
 	p.prefer("dark")
 	p.saveAll("200-nodes")
 	p.click("#nodes .more")
 	p.counts("#nodes tbody tr", 200)
 	p.enter("#nodes-filter", "WORKER-42.")
-	p.shows("#nodes tbody", "node-042")
+	p.shows("#nodes tbody", "node-42")
 	p.counts("#nodes tbody tr", 1)
-
-	p.do(chromedp.EmulateViewport(400, 800))
-	if eval[bool](p, "document.documentElement.scrollWidth > innerWidth") {
-		p.t.Error("the page is wider than a phone")
-	}
-	p.saveAll("narrow")
+	p.click(`.node-map [data-key="node-1"]`)
+	p.shows("#nodes tbody", "node-1 ok")
+	p.counts("#nodes tbody tr", 1)
+	p.fitsAPhone("200-nodes-390")
 }
 
 func routerDown(s *site, p page) {
-	p.do(chromedp.Navigate("http://" + s.Router().HTTP))
-	p.shows("#summary", "3 of 3")
+	p.do(chromedp.Navigate("http://" + s.Router().HTTP + "?query=after-restart"))
+	p.shows("#health .good", "no problem found")
+	p.shows("#query", "As of")
 	s.Router().Kill()
-	p.shows("#problems", "Figures may be out of date: the router doesn't answer")
+	p.shows("#problems", "The router doesn't answer. Figures may be out of date.")
+	p.shows("#health", "health unknown")
+	p.until(`document.title.includes("health unknown")`)
+	p.counts(".good", 0)
+	p.shows("#query", "after-restart", "and out of date")
+	p.saveAll("router-down")
 }
 
 func TestTheDemosConsole(t *testing.T) {

@@ -1,5 +1,8 @@
 // The parts that every view is made of. A string only ever enters the page as text.
 
+import { inUse, patchChildren } from "./patch.js";
+import { chosen, urlWith } from "./url.js";
+
 /** @typedef {Element | string} Child */
 
 /**
@@ -41,50 +44,37 @@ export function byId(id, type) {
   return element;
 }
 
-/** What each part of the page was last given. @type {Map<string, Element>} */
-const filled = new Map();
-
-/**
- * Replaces an element's content if it has changed, keeping the reader's focus and scroll.
- * @param {string} id
- * @param {...Child} children
- */
+/** Brings an element's content up to date. @param {string} id @param {...Child} children */
 export function fill(id, ...children) {
-  const target = byId(id, HTMLElement);
-  const next = el("div", "", ...children);
-  if (filled.get(id)?.isEqualNode(next)) return;
-  filled.set(id, /** @type {Element} */ (next.cloneNode(true)));
+  patchChildren(byId(id, HTMLElement), el("div", "", ...children));
+}
 
-  const focused = [...target.querySelectorAll("button")].findIndex((button) => button === document.activeElement);
-  const scrolled = target.querySelector(".scroll")?.scrollLeft;
-  target.replaceChildren(...next.childNodes);
-  target.querySelectorAll("button")[focused]?.focus({ preventScroll: true });
-  if (scrolled) target.querySelector(".scroll")?.scrollTo(scrolled, 0);
+/** @param {Child} label @param {Record<string, string>} choices @param {string} [section] Where to scroll. @returns {HTMLAnchorElement} */
+export function link(label, choices, section) {
+  return Object.assign(el("a", "", label), { href: urlWith(choices, section) });
+}
+
+/** @param {string} title @param {string} value @param {string} note @param {string} [tone] @returns {HTMLElement} */
+export function tile(title, value, note, tone = "") {
+  return el("div", "card", el("p", "quiet", title), el("strong", tone, value), el("p", "quiet", note));
 }
 
 /**
- * Returns a button that puts a value in one of the page's inputs, as if it had been typed and entered.
- * @param {string} inputId
- * @param {string} value
- * @param {Child} [label]
- * @returns {HTMLButtonElement}
+ * Returns shapes in a square of 100 by 100, stretched between two axes.
+ * @param {string} className
+ * @param {string} name
+ * @param {string[]} yLabels From the top, evenly spaced.
+ * @param {string[]} xLabels From the left, evenly spaced.
+ * @param {...Element} shapes
+ * @returns {HTMLElement}
  */
-export function enter(inputId, value, label = value) {
-  const button = el("button", "link", label);
-  button.onclick = () => {
-    const input = byId(inputId, HTMLInputElement);
-    input.value = value;
-    input.dispatchEvent(new Event("input"));
-    input.form?.requestSubmit();
-    input.closest("section")?.scrollIntoView();
-  };
-  return button;
-}
-
-/** @param {string} inputId @returns {(text: string) => boolean} */
-export function filterOf(inputId) {
-  const wanted = byId(inputId, HTMLInputElement).value.trim().toLowerCase();
-  return (text) => text.toLowerCase().includes(wanted);
+export function plot(className, name, yLabels, xLabels, ...shapes) {
+  const grid = yLabels.map((_, i) => `M0 ${(100 * i) / (yLabels.length - 1)}H100`).join("");
+  return el("div", `chart ${className}`,
+    el("div", "y-axis", ...yLabels.map((label) => el("span", "", label))),
+    svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": name },
+      svg("path", { class: "grid", d: `${grid}M0 0V100` }), ...shapes),
+    el("div", "x-axis", ...xLabels.map((label) => el("span", "", label))));
 }
 
 /** @param {[tone: string, share: number][]} parts @param {...Child} label @returns {HTMLElement} */
@@ -103,32 +93,33 @@ export function gauge(parts, ...label) {
 
 const firstRows = 10;
 
-/** The tables that the reader has opened in full. @type {Set<string>} */
-const opened = new Set();
-
 /**
- * Returns a table of the first rows, with a button for the rest.
+ * Returns a table of the first rows, with a link for the rest. A row that the reader is on stays in view.
  * @template Row
  * @param {string} noun What the rows are, which also tells this table from the others.
  * @param {Column<Row>[]} columns
  * @param {Row[]} rows
+ * @param {(row: Row) => string} keyOf What tells a row from the others.
  * @param {string} ifEmpty
+ * @param {number} [limit] The most rows that the router gives, if there may be more.
  * @returns {HTMLElement}
  */
-export function table(noun, columns, rows, ifEmpty) {
+export function table(noun, columns, rows, keyOf, ifEmpty, limit = Infinity) {
   if (rows.length === 0) return el("p", "quiet", ifEmpty);
+  const choice = `all-${noun.replaceAll(" ", "-")}`;
+  const isOpen = chosen(choice) !== "";
+  const used = [...document.querySelectorAll(`[data-key="${noun}"] tr`)].filter(inUse).map((tr) => tr.getAttribute("data-key"));
+  const lines = rows.filter((row, i) => isOpen || i < firstRows || used.includes(keyOf(row))).map((row) => {
+    const line = el("tr", "", ...columns.map((c) => el("td", c.kind ?? "", c.cell(row))));
+    line.dataset.key = keyOf(row);
+    return line;
+  });
   const head = el("tr", "", ...columns.map((c) => Object.assign(el("th", c.kind ?? "", c.title), { title: c.hint ?? "" })));
-  const body = el("tbody", "");
-  const more = Object.assign(el("button", "link more"), { hidden: rows.length <= firstRows });
-  const draw = () => {
-    const shown = opened.has(noun) ? rows : rows.slice(0, firstRows);
-    body.replaceChildren(...shown.map((row) => el("tr", "", ...columns.map((c) => el("td", c.kind ?? "", c.cell(row))))));
-    more.textContent = opened.has(noun) ? "Show fewer" : `Show all ${rows.length} ${noun}`;
-  };
-  more.onclick = () => {
-    if (!opened.delete(noun)) opened.add(noun);
-    draw();
-  };
-  draw();
-  return el("div", "", el("div", "scroll", el("table", "", el("thead", "", head), body)), more);
+  const whole = el("div", "", el("div", "scroll", el("table", "", el("thead", "", head), el("tbody", "", ...lines))));
+  whole.dataset.key = noun;
+  if (rows.length > firstRows) {
+    const label = isOpen ? "Show fewer" : `Show ${rows.length < limit ? "all" : "the latest"} ${rows.length} ${noun.split(" ").at(-1)}`;
+    whole.append(Object.assign(link(label, { [choice]: isOpen ? "" : "yes" }), { className: "more" }));
+  }
+  return whole;
 }

@@ -1,12 +1,23 @@
 // Numbers as people read them.
 
-/** @param {number | string} count @returns {string} */
-export function bytes(count) {
+/** @param {number | string} size @returns {string} */
+export function bytes(size) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-  let n = Number(count);
+  let n = Number(size);
   let unit = 0;
-  for (; Math.round(n) >= 1024; n /= 1024) unit++;
-  return `${n.toFixed(unit > 0 && n < 9.95 ? 1 : 0)} ${units[unit]}`;
+  for (; Math.round(Math.abs(n)) >= 1024; n /= 1024) unit++;
+  return `${n.toFixed(unit > 0 && Math.abs(n) < 9.95 ? 1 : 0)} ${units[unit]}`;
+}
+
+/** @param {number | string} n @returns {string} */
+export function count(n) {
+  return Number(n).toLocaleString("en");
+}
+
+/** @param {number} amount @returns {string} With two decimals, or as many as show two digits of a small amount. */
+export function money(amount) {
+  const decimals = amount === 0 ? 2 : Math.min(Math.max(2, 1 - Math.floor(Math.log10(Math.abs(amount)))), 8);
+  return amount.toLocaleString("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
 }
 
 /** @param {number} bytesPerSecond @returns {string} */

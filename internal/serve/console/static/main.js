@@ -1,157 +1,183 @@
-// Keeps the page current. Each route is asked on its own, so a slow one holds up no other.
+// Keeps the page current: it asks for what the URL calls for, and draws the latest answers.
 
-import { Refusal, get, switchToken, token } from "./api.js";
-import { byId, el, fill } from "./dom.js";
+import { get, isSendable, switchToken, token } from "./api.js";
+import { byId, el, fill, link, tile } from "./dom.js";
+import { Feed } from "./feed.js";
 import { clock, names } from "./format.js";
+import { checksView, findingView, standing } from "./health.js";
 import { locationView } from "./locate.js";
-import { checksView, diskProblems, healthTile, nodesView, spaceTile } from "./nodes.js";
-import { clientsView, explanation, queriesView, slowReadsView } from "./reads.js";
+import { nodeCounts, nodesView, spaceTile } from "./nodes.js";
+import { clientsView, explanation, maxQueries, queriesView, slowReadsView } from "./reads.js";
+import { savingsView } from "./savings.js";
 import { adviceView, tablesView } from "./tables.js";
 import { trafficCharts, trafficTiles } from "./traffic.js";
+import { chosen, followURL } from "./url.js";
 
-/** @import {Answers} from "./api.js" */
+/**
+ * @import {Answers, Merged, Refusal} from "./api.js"
+ * @typedef {() => Record<string, string> | null} Parameters
+ */
 
-const period = byId("window", HTMLSelectElement);
+const page = () => (chosen("page") === "savings" ? "savings" : "overview");
+const periodSeconds = () => [3600, 21600].find((s) => `${s}` === chosen("period")) ?? 300;
+const reportParameters = () =>
+  Object.fromEntries(["since", "priceGib", "priceGet", "priceList"].filter(chosen).map((name) => [name, chosen(name)]));
 
-/** The latest answer of each route that is followed. @type {Partial<Answers>} */
-const latest = {};
-/** Why the latest call failed, by route. @type {Map<string, string>} */
-const failures = new Map();
-/** The routes that the token may not call. @type {Set<string>} */
-const forbidden = new Set();
-let signedOut = false;
-
-function draw() {
-  const { overview, history, shadow, queries, "top/tables": tables, "top/clients": clients, "slow-reads": slow } = latest;
-  const limited = forbidden.has("overview");
-  const signedIn = !signedOut && (limited || overview !== undefined);
-  /** @param {string} selector @param {boolean} shown */
-  const show = (selector, shown) => document.querySelectorAll(selector).forEach((e) => e.toggleAttribute("hidden", !shown));
-  show("#sign-in", signedOut || (limited && !token()));
-  show("#sign-out", signedIn && token() !== "");
-  show("#limited", limited && token() !== "");
-  show("#problems, #updated", !signedOut);
-  show("[data-signed-in]", signedIn);
-  show("[data-cluster]", !limited);
-
-  fill("problems", ...problems().map((text) => el("p", "notice bad", text)));
-  if (overview) {
-    fill("summary", healthTile(overview), ...trafficTiles(history?.samples ?? []), spaceTile(overview));
-    fill("nodes", ...nodesView(overview));
-  }
-  if (history) fill("traffic", ...trafficCharts(history.samples));
-  if (tables) fill("tables", tablesView(tables.rows, overview, shadow));
-  if (queries) fill("queries", queriesView(queries.rows));
-  if (clients) fill("clients", clientsView(clients.rows));
-  if (slow) fill("slow-reads", slowReadsView(slow.reads));
-}
-
-/** @param {string[]} ids @returns {string[]} A sentence, if there are any. */
-function missingNote(ids) {
-  return ids.length > 0 ? [`No answer from ${names(ids)}. The figures leave ${ids.length > 1 ? "them" : "it"} out.`] : [];
-}
-
-/** @returns {string[]} */
-function problems() {
-  // The shadow report is asked too seldom to say who is missing now.
-  const answers = [latest.overview, latest.queries, latest["top/tables"], latest["top/clients"], latest["slow-reads"]];
-  const missing = new Set(answers.flatMap((a) => a?.missing ?? []));
-  return [
-    ...[...new Set(failures.values())].map((why) => `Figures may be out of date: ${why}. Trying again.`),
-    ...missingNote([...missing].sort()),
-    ...diskProblems(latest.overview),
-  ];
-}
-
-/** @param {unknown} error @returns {string} */
-function describe(error) {
-  return error instanceof Refusal ? error.message : "the router doesn't answer";
-}
+/** @type {{review: () => void, refresh: () => unknown, failure?: Refusal}[]} */
+const feeds = [];
 
 /**
  * @template {keyof Answers} Route
+ * @param {string} onPage The page that shows it, or "" for all.
  * @param {Route} route
- * @param {() => Record<string, string>} parameters
- */
-async function refresh(route, parameters) {
-  try {
-    const asked = parameters();
-    const answer = await get(route, asked);
-    if (JSON.stringify(asked) === JSON.stringify(parameters())) latest[route] = answer;
-    failures.delete(route);
-    fill("updated", `Updated ${clock(Date.now())}`);
-  } catch (error) {
-    const status = error instanceof Refusal ? error.status : 0;
-    failures.delete(route);
-    if (status === 401) signedOut = true;
-    else if (status === 403) forbidden.add(route);
-    else failures.set(route, describe(error));
-  }
-}
-
-/**
- * Asks a route again and again, until it refuses the token. It rests while the tab is hidden, and
- * while the reader has text selected.
- * @param {keyof Answers} route
  * @param {number} everySeconds
- * @param {() => Record<string, string>} [parameters]
+ * @param {Parameters} [parameters]
+ * @returns {Feed<Route>}
  */
-async function follow(route, everySeconds, parameters = () => ({})) {
-  while (!signedOut && !forbidden.has(route)) {
-    const resting = document.hidden || getSelection()?.isCollapsed === false;
-    if (!resting) await refresh(route, parameters).then(draw);
-    await new Promise((wake) => setTimeout(wake, resting ? 250 : 1000 * everySeconds));
+function follow(onPage, route, everySeconds, parameters = () => ({})) {
+  const feed = new Feed(route, everySeconds, () => (!onPage || page() === onPage ? parameters() : null), draw);
+  feeds.push(feed);
+  return feed;
+}
+
+// The routes that cost the nodes or the origins more are asked less often.
+const overview = follow("", "overview", 3);
+const traffic = follow("overview", "history", 5, () => ({ window: `${periodSeconds()}s` }));
+const tables = follow("overview", "top/tables", 5);
+const clients = follow("overview", "top/clients", 10);
+const queries = follow("overview", "queries", 10, () => ({ limit: `${maxQueries}` }));
+const slowReads = follow("overview", "slow-reads", 10);
+const shadow = follow("overview", "shadow", 30);
+const query = follow("overview", "queries/", 5, () => (chosen("query") ? { id: chosen("query") } : null));
+const file = follow("overview", "locate", 10, () => (chosen("file") ? { path: chosen("file") } : null));
+const checks = follow("overview", "doctor", 30, () => (chosen("checks") ? {} : null));
+const advice = follow("overview", "advice", 30, () => (chosen("advice") ? {} : null));
+const report = follow("savings", "report", 30, reportParameters);
+
+/** @param {string} selector @param {boolean} shown */
+function show(selector, shown) {
+  document.querySelectorAll(selector).forEach((e) => e.toggleAttribute("hidden", !shown));
+}
+
+function draw() {
+  const signedOut = feeds.some((feed) => feed.failure?.status === 401);
+  const limited = overview.failure?.status === 403;
+  show("#sign-in", signedOut || (limited && !token()));
+  show("#sign-out", !signedOut && token() !== "");
+  show("#limited", limited && token() !== "");
+  show("#problems, #health, #updated", !signedOut);
+  show("[data-signed-in]", !signedOut && (limited || overview.answer !== undefined));
+  show("[data-cluster]", !limited);
+  show("#overview-page", page() === "overview");
+  show("#savings-page", page() === "savings");
+
+  fill("links",
+    ...(limited ? [] : [link("Nodes", { page: "" }, "nodes-section")]),
+    link("Tables", { page: "" }, "tables-section"), link("Queries", { page: "" }, "queries-section"), link("Find a file", { page: "" }, "locate-section"),
+    ...(limited ? [] : [link("Savings", { page: "savings" }, "top")]));
+  drawHealth();
+  drawOverview();
+  drawPanel("savings", report, savingsView);
+  for (const input of byId("report-form", HTMLElement).querySelectorAll("input[type=number]")) {
+    const price = /** @type {"priceGib" | "priceGet" | "priceList"} */ (input.getAttribute("name"));
+    if (report.answer && !chosen(price)) input.setAttribute("placeholder", `${report.answer[price]}`);
   }
 }
 
-/** The latest question put by the reader, by the element that shows its answer. @type {Map<string, unknown>} */
-const questions = new Map();
+/** @param {string[]} ids @returns {HTMLElement[]} A notice, if there are any. */
+function missingNote(ids) {
+  return ids.length > 0 ? [el("p", "notice warn", `No answer from ${names(ids)}. The figures leave ${ids.length > 1 ? "them" : "it"} out.`)] : [];
+}
+
+function drawHealth() {
+  const current = overview.failure ? undefined : overview.answer;
+  const { tone, sign, summary } = standing(current?.verdict);
+  document.title = `${sign} ${summary} · lakecache`;
+  document.body.classList.toggle("stale", overview.answer !== undefined && !current);
+  fill("health", Object.assign(link(`${sign} ${summary}`, {}, "top"), { className: `badge ${tone}` }));
+  fill("updated", overview.answer ? `Updated ${clock(overview.time)}` : "");
+
+  // The shadow report is asked too seldom to say who is missing now.
+  const figures = [tables, clients, queries, slowReads];
+  const missing = new Set([overview, ...figures].flatMap((feed) => feed.answer?.missing ?? []));
+  const failures = new Set([overview, traffic, ...figures].flatMap(({ failure }) => (failure && !failure.final ? [failure.message] : [])));
+  fill("problems",
+    ...[...failures].map((why) => el("p", "notice bad", `${why} Figures may be out of date. Trying again.`)),
+    ...(current?.verdict?.findings ?? []).map(findingView),
+    ...missingNote([...missing].sort()));
+  if (overview.answer) {
+    fill("summary", tile("Health", summary, current ? nodeCounts(current) : `since ${clock(overview.time)}`, `words ${tone}`),
+      ...trafficTiles(traffic.answer?.samples ?? []), spaceTile(overview.answer));
+    fill("nodes", ...nodesView(overview.answer, current !== undefined));
+  }
+}
+
+function drawOverview() {
+  if (traffic.answer) fill("traffic", ...trafficCharts(traffic.answer.samples, periodSeconds()));
+  if (tables.answer) fill("tables", tablesView(tables.answer.rows, overview.answer, shadow.answer));
+  if (queries.answer) fill("queries", queriesView(queries.answer.rows));
+  if (clients.answer) fill("clients", clientsView(clients.answer.rows));
+  if (slowReads.answer) fill("slow-reads", slowReadsView(slowReads.answer.reads));
+  drawPanel("query", query, (answer) => [explanation(answer.figures)]);
+  drawPanel("location", file, locationView);
+  drawPanel("checks", checks, checksView);
+  drawPanel("advice", advice, adviceView);
+  show("#copy", advice.answer !== undefined);
+}
 
 /**
- * Shows the answer to something that the reader has asked, unless they have asked again since.
- * @template {import("./api.js").Merged} Answer
+ * Shows the answer to something that the reader has asked, and how old it is.
+ * @template {keyof Answers} Route
  * @param {string} id
- * @param {Promise<Answer>} question
- * @param {(answer: Answer) => HTMLElement[]} view
+ * @param {Feed<Route>} feed
+ * @param {(answer: Answers[Route]) => HTMLElement[]} view
  */
-async function answer(id, question, view) {
-  questions.set(id, question);
-  fill(id, el("p", "quiet", "Asking…"));
-  const content = await question.then(
-    (a) => [...view(a), ...missingNote(a.missing).map((text) => el("p", "notice warn", text))],
-    (error) => [el("p", "notice warn", describe(error))]);
-  if (questions.get(id) === question) fill(id, ...content);
+function drawPanel(id, { wanted, answer, failure, time }, view) {
+  /** @type {HTMLElement[]} */
+  const parts = failure ? [el("p", "notice warn", failure.message)] : [];
+  if (answer) {
+    parts.push(...view(answer), ...missingNote(/** @type {Partial<Merged>} */ (answer).missing ?? []),
+      el("p", "quiet as-of", `As of ${clock(time)}${failure ? ", and out of date" : ""}`));
+  } else if (wanted && !failure) {
+    parts.push(el("p", "quiet", "Asking…"));
+  }
+  fill(id, ...parts);
 }
 
-/** @param {string} inputId @param {(value: string) => void} act */
-function onEnter(inputId, act) {
-  const input = byId(inputId, HTMLInputElement);
-  input.form?.addEventListener("submit", (event) => {
-    event.preventDefault();
-    act(input.value.trim());
-  });
+/** @param {SubmitEvent} event */
+function signIn(event) {
+  event.preventDefault();
+  const value = byId("token", HTMLInputElement).value.trim();
+  if (isSendable(value)) switchToken(value);
+  else fill("sign-in-reason", el("span", "toned bad", "That token is too long, or holds a control character. Copy it again."));
 }
 
-const historyParameters = () => ({ window: period.value });
-const adviceBox = byId("advice-box", HTMLDetailsElement);
-const checksBox = byId("checks-box", HTMLDetailsElement);
+/** The clipboard's own API is not given to pages without TLS. */
+function copyAdvice() {
+  getSelection()?.selectAllChildren(byId("policy", HTMLElement));
+  fill("copy", document.execCommand("copy") ? "Copied" : "Press Ctrl+C");
+  setTimeout(() => fill("copy", "Copy"), 3000);
+}
 
-onEnter("token", switchToken);
-onEnter("query-id", (id) => answer("query", get("queries/", { id }), (a) => [explanation(a.figures)]));
-onEnter("path", (path) => answer("location", get("locate", { path }), locationView));
-adviceBox.ontoggle = () => adviceBox.open && answer("advice", get("advice"), adviceView);
-checksBox.ontoggle = () => checksBox.open && answer("checks", get("doctor"), checksView);
-period.onchange = () => refresh("history", historyParameters).then(draw);
+async function downloadReport() {
+  try {
+    const { csv } = await get("report/export", reportParameters());
+    const href = URL.createObjectURL(new Blob([csv], { type: "text/csv" }));
+    Object.assign(el("a", ""), { href, download: "lakecache-report.csv" }).click();
+    URL.revokeObjectURL(href);
+  } catch (refusal) {
+    report.failure = /** @type {Refusal} */ (refusal);
+    draw();
+  }
+}
+
+byId("sign-in", HTMLFormElement).onsubmit = signIn;
 byId("sign-out", HTMLElement).onclick = () => switchToken("");
-byId("nodes-filter", HTMLElement).oninput = draw;
-byId("tables-filter", HTMLElement).oninput = draw;
+byId("copy", HTMLElement).onclick = copyAdvice;
+byId("download", HTMLElement).onclick = downloadReport;
 fill("sign-in-reason", token() ? el("span", "toned bad", "The router doesn't accept that token.") : "This cluster needs a token.");
-
-// The routes that cost the nodes more are asked less often.
-follow("overview", 5);
-follow("history", 5, historyParameters);
-follow("top/tables", 10);
-follow("top/clients", 10);
-follow("queries", 10);
-follow("slow-reads", 10);
-follow("shadow", 30);
+document.addEventListener("visibilitychange", () => feeds.forEach((feed) => feed.refresh()));
+followURL(() => {
+  feeds.forEach((feed) => feed.review());
+  draw();
+});

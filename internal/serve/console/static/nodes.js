@@ -1,47 +1,47 @@
-// Is it healthy? The nodes, the worst first.
+// The nodes, the worst first, in the states that the router gives them.
 
-import { el, enter, filterOf, gauge, table } from "./dom.js";
-import { bytes, names, percent } from "./format.js";
+import { el, gauge, link, table, tile } from "./dom.js";
+import { bytes, clock, percent } from "./format.js";
 import { hitRate } from "./reads.js";
-import { tile } from "./traffic.js";
+import { chosen } from "./url.js";
 
-/** @import {Answers, CacheNode, Overview, Status} from "./api.js" */
+/**
+ * @import {CacheNode, Overview, Space, Status} from "./api.js"
+ * @import {Child} from "./dom.js"
+ */
 
-/** The states of a node, the worst first. @type {Record<string, {word: string, tone: string}>} */
+/** The worst first. @type {Record<string, {word: string, tone: string}>} */
 const states = {
   HEALTH_LOST: { word: "lost", tone: "bad" },
   HEALTH_SILENT: { word: "not answering", tone: "bad" },
   HEALTH_DISK_FAULT: { word: "disk fault", tone: "bad" },
+  HEALTH_PROBLEM: { word: "problem", tone: "bad" },
   HEALTH_DRAINING: { word: "draining", tone: "warn" },
   HEALTH_UNREADY: { word: "not ready", tone: "warn" },
   HEALTH_RESTORING: { word: "restoring", tone: "warn" },
+  HEALTH_LEFT: { word: "left", tone: "unknown" },
   HEALTH_OK: { word: "ok", tone: "good" },
 };
+const unknown = { word: "unknown", tone: "unknown" };
 
 /** From this many nodes, a map shows them all at once. */
 const mapFrom = 11;
 
-/** @param {CacheNode[]} nodes @returns {CacheNode[]} */
-function worstFirst(nodes) {
+/** @param {Overview} overview @returns {CacheNode[]} */
+function worstFirst({ nodes, left }) {
   const order = Object.keys(states);
-  return nodes.toSorted((a, b) => order.indexOf(a.health) - order.indexOf(b.health));
+  return [...nodes, ...left].sort((a, b) => order.indexOf(a.health) - order.indexOf(b.health));
 }
 
-/** @param {import("./api.js").Space | undefined} space @returns {number} */
+/** @param {Space | undefined} space @returns {number} */
 function fillOf(space) {
   return Number(space?.usedBytes) / Number(space?.capacityBytes);
 }
 
-/** @param {Overview} overview @returns {HTMLElement} */
-export function healthTile({ nodes }) {
-  if (nodes.length === 0) return tile("Healthy nodes", "None", "check the router's --join", "bad");
-  const unwell = worstFirst(nodes).filter((n) => n.health !== "HEALTH_OK");
-  const counts = Object.entries(states).flatMap(([health, { word }]) => {
-    const count = unwell.filter((n) => n.health === health).length;
-    return count > 0 ? [`${count} ${word}`] : [];
-  });
-  const { tone } = states[unwell[0]?.health ?? "HEALTH_OK"];
-  return tile("Healthy nodes", `${nodes.length - unwell.length} of ${nodes.length}`, counts.join(", ") || "all is well", tone);
+/** @param {Overview} overview @returns {string} How many nodes are in each state. */
+export function nodeCounts(overview) {
+  const byState = Map.groupBy(worstFirst(overview), (node) => (states[node.health] ?? unknown).word);
+  return `nodes: ${[...byState].map(([word, nodes]) => `${nodes.length} ${word}`).join(", ") || "none"}`;
 }
 
 /** @param {Overview} overview @returns {HTMLElement} */
@@ -49,55 +49,39 @@ export function spaceTile({ totals }) {
   return tile("Disk in use", percent(fillOf(totals)), `${bytes(totals.usedBytes)} of ${bytes(totals.capacityBytes)}`);
 }
 
-/** @param {Overview | undefined} overview @returns {string[]} What is wrong with the disks, if anything. */
-export function diskProblems(overview) {
-  const faults = (overview?.nodes ?? []).flatMap(({ member, status }) =>
-    (status?.disks ?? []).filter((disk) => disk.fault).map((disk) => `${disk.dir} on ${member.id} (${disk.fault})`));
-  return faults.length > 0 ? [`Out of service: ${names(faults)}.`] : [];
+/** @param {CacheNode[]} nodes @returns {CacheNode[]} The node that the filter names, or else those that it is part of. */
+function filtered(nodes) {
+  const wanted = chosen("node");
+  const named = nodes.filter(({ member }) => member.id === wanted);
+  return named.length > 0 ? named : nodes.filter(({ member }) => `${member.id}\n${member.host}`.toLowerCase().includes(wanted.toLowerCase()));
 }
 
-/** @param {CacheNode} node @returns {HTMLElement} A square that fills as the node's disk does. */
-function square({ member, health, status }) {
-  const level = el("span", "");
-  level.style.height = percent(fillOf(status) || 0);
-  return Object.assign(enter("nodes-filter", member.id, level), {
-    className: states[health].tone,
-    title: `${member.id}: ${states[health].word}${status ? `, ${percent(fillOf(status))} full` : ""}`,
-  });
-}
-
-/** @param {Overview} overview @returns {HTMLElement[]} */
-export function nodesView({ nodes }) {
-  /** @type {(cell: (status: Status) => import("./dom.js").Child) => (node: CacheNode) => import("./dom.js").Child} */
+/** @param {Overview} overview @param {boolean} isCurrent @returns {HTMLElement[]} */
+export function nodesView(overview, isCurrent) {
+  /** @param {CacheNode} node */
+  const stateOf = (node) => (isCurrent && states[node.health]) || unknown;
+  /** @type {(cell: (status: Status) => Child) => (node: CacheNode) => Child} */
   const ofStatus = (cell) => (node) => (node.status ? cell(node.status) : "–");
-  const matches = filterOf("nodes-filter");
+  /** A square that fills as the node's disk does. @param {CacheNode} node */
+  const square = (node) => {
+    const level = el("span", "");
+    level.style.height = percent(fillOf(node.status) || 0);
+    const element = Object.assign(link(level, { node: node.member.id }), {
+      className: stateOf(node).tone,
+      title: `${node.member.id}: ${stateOf(node).word}${node.status ? `, ${percent(fillOf(node.status))} full` : ""}`,
+    });
+    element.dataset.key = node.member.id;
+    return element;
+  };
+
   const list = table("nodes", [
     { title: "Node", kind: "name", cell: (n) => n.member.id },
-    { title: "Health", cell: (n) => el("span", `badge ${states[n.health].tone}`, states[n.health].word) },
+    { title: "Health", cell: (n) => el("span", "", el("span", `badge ${stateOf(n).tone}`, stateOf(n).word), n.goneSince ? ` at ${clock(n.goneSince)}` : "") },
     { title: "Host", kind: "name", cell: (n) => n.member.host },
     { title: "Share", kind: "number", hint: "The share of all sections for which it is the first choice", cell: (n) => percent(n.share) },
     { title: "Disk", cell: ofStatus((s) => gauge([["hit", fillOf(s)]], `${bytes(s.usedBytes)} of ${bytes(s.capacityBytes)}`)) },
     { title: "Hit rate since its start", cell: ofStatus(hitRate) },
     { title: "Fetched", kind: "number", hint: "Really read from the origin since its start", cell: ofStatus((s) => bytes(s.originFetchedBytes)) },
-  ], worstFirst(nodes).filter((n) => matches(n.member.id) || matches(n.member.host)), "No node to show.");
-  return nodes.length < mapFrom ? [list] : [el("div", "node-map", ...nodes.map(square)), list];
-}
-
-/** @type {Record<string, {word: string, tone: string}>} */
-const severities = {
-  SEVERITY_PROBLEM: { word: "problem", tone: "bad" },
-  SEVERITY_WARNING: { word: "warning", tone: "warn" },
-  SEVERITY_OK: { word: "ok", tone: "good" },
-};
-
-/** @param {Answers["doctor"]} answer @returns {HTMLElement[]} */
-export function checksView({ findings }) {
-  const order = Object.keys(severities);
-  return [table("findings", [
-    { title: "Result", cell: (f) => el("span", `badge ${severities[f.severity].tone}`, severities[f.severity].word) },
-    { title: "Check", cell: (f) => f.check },
-    { title: "Finding", kind: "name", cell: (f) => f.text },
-    { title: "On", kind: "name", cell: (f) => names(f.members) },
-    { title: "What to do", kind: "name", cell: (f) => f.remedy },
-  ], findings.toSorted((a, b) => order.indexOf(a.severity) - order.indexOf(b.severity)), "Nothing was checked.")];
+  ], filtered(worstFirst(overview)), (n) => n.member.id, "No node to show.");
+  return [el("div", "node-map", ...(overview.nodes.length < mapFrom ? [] : overview.nodes.map(square))), list];
 }

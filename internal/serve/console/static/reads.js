@@ -1,12 +1,15 @@
 // Why was this query slow? The reads of queries and clients, and the reasons for their misses.
 
-import { el, enter, gauge, table } from "./dom.js";
+import { el, gauge, link, table } from "./dom.js";
 import { bytes, clock, duration, percent, seconds } from "./format.js";
 
 /**
- * @import {Figures, Served, SlowRead, Tally} from "./api.js"
+ * @import {Figures, Reads, Served, SlowRead, Tally} from "./api.js"
  * @import {Child, Column} from "./dom.js"
  */
+
+/** The most queries that the router lists. */
+export const maxQueries = 1000;
 
 /** @type {Record<string, string>} */
 const meanings = {
@@ -24,6 +27,17 @@ export function served(s) {
   return Number(s.cacheBytes) + Number(s.peerBytes) + Number(s.originBytes);
 }
 
+/** @param {Reads} a @param {Reads} b @returns {Reads} */
+export function sum(a, b) {
+  /** @param {string} [x] @param {string} [y] */
+  const add = (x = "0", y = "0") => `${Number(x) + Number(y)}`;
+  return {
+    cacheBytes: add(a.cacheBytes, b.cacheBytes), peerBytes: add(a.peerBytes, b.peerBytes), originBytes: add(a.originBytes, b.originBytes),
+    originFetchedBytes: add(a.originFetchedBytes, b.originFetchedBytes),
+    missBytes: Object.fromEntries(Object.keys({ ...a.missBytes, ...b.missBytes }).map((why) => [why, add(a.missBytes[why], b.missBytes[why])])),
+  };
+}
+
 /** @param {Served} s @returns {HTMLElement} */
 export function hitRate(s) {
   const [cache, peer, origin] = [s.cacheBytes, s.peerBytes, s.originBytes].map((n) => Number(n) / served(s));
@@ -32,7 +46,7 @@ export function hitRate(s) {
   });
 }
 
-/** @param {Tally} tally @returns {{name: string, count: number, meaning: string}[]} The largest first. */
+/** @param {Reads} tally @returns {{name: string, count: number, meaning: string}[]} The largest first. */
 function reasonsOf(tally) {
   return Object.entries(tally.missBytes)
     .map(([reason, count]) => ({ name: reason.replaceAll("_", " "), count: Number(count), meaning: meanings[reason] ?? "" }))
@@ -40,7 +54,7 @@ function reasonsOf(tally) {
     .sort((a, b) => b.count - a.count);
 }
 
-/** @param {Tally} tally @returns {Child} */
+/** @param {Reads} tally @returns {Child} */
 export function misses(tally) {
   return reasonsOf(tally).map((r) => `${r.name} ${percent(r.count / served(tally))}`).join(", ") || el("span", "quiet", "none");
 }
@@ -48,6 +62,11 @@ export function misses(tally) {
 /** @param {Tally} tally @returns {number} The share of the reads' time that went on waiting for the origin. */
 function originWait(tally) {
   return seconds(tally.originTime) / seconds(tally.elapsed);
+}
+
+/** @param {string} id @returns {HTMLElement} */
+function queryLink(id) {
+  return link(id, { query: id }, "queries-section");
 }
 
 /** @type {Column<Figures>[]} */
@@ -64,30 +83,31 @@ const figureColumns = [
 /** @param {Figures[]} rows @returns {HTMLElement} */
 export function queriesView(rows) {
   return table("queries", [
-    { title: "Query", kind: "name", cell: (f) => enter("query-id", f.name) },
+    { title: "Query", kind: "name", cell: (f) => queryLink(f.name) },
     { title: "Client", kind: "name", cell: (f) => f.client || "several" },
     { title: "Last read", cell: (f) => (f.last ? clock(f.last) : "–") },
     ...figureColumns,
-  ], rows, "No recent read had a query ID. Stock engines send none: look at their tables and clients.");
+  ], rows, (f) => f.name, "No recent read had a query ID. Stock engines send none: look at their tables and clients.", maxQueries);
 }
 
 /** @param {Figures[]} rows @returns {HTMLElement} */
 export function clientsView(rows) {
-  return table("clients", [{ title: "Client, over 5 min", kind: "name", cell: (f) => f.name }, ...figureColumns], rows, "No client has read in the last 5 minutes.");
+  return table("clients", [{ title: "Client, over 5 min", kind: "name", cell: (f) => f.name }, ...figureColumns],
+    rows, (f) => f.name, "No client has read in the last 5 minutes.");
 }
 
 /** @param {SlowRead[]} reads @returns {HTMLElement} */
 export function slowReadsView(reads) {
   return table("slow reads", [
-    { title: "Path", kind: "name", cell: (r) => enter("path", r.path) },
-    { title: "Query", kind: "name", cell: (r) => (r.queryId ? enter("query-id", r.queryId) : "–") },
+    { title: "Path", kind: "name", cell: (r) => link(r.path, { file: r.path }, "locate-section") },
+    { title: "Query", kind: "name", cell: (r) => (r.queryId ? queryLink(r.queryId) : "–") },
     { title: "Node", kind: "name", cell: (r) => r.node },
     { title: "Ended", cell: (r) => clock(r.ended) },
     { title: "Length", kind: "number", cell: (r) => bytes(r.length) },
     { title: "Misses", kind: "name", cell: (r) => misses(r.tally) },
     { title: "Took", kind: "number", cell: (r) => duration(seconds(r.tally.elapsed)) },
     { title: "On the origin", kind: "number", cell: (r) => percent(originWait(r.tally)) },
-  ], reads, "No recent read took as long as the nodes' --slow-read.");
+  ], reads, (r) => `${r.node} ${r.ended} ${r.path}`, "No recent read took as long as the nodes' --slow-read.");
 }
 
 /** @param {Record<string, string>} byKind @returns {string} */
@@ -106,15 +126,12 @@ export function explanation({ name, tally, errors }) {
   return el("div", "explanation",
     el("h3", "", name),
     el("p", "",
-      `Reads: ${tally.reads}, of which ${errors} failed. They took ${duration(elapsed)} in all: ${duration(origin)} waiting for the origin, `,
+      `Reads: ${tally.reads}. Errors: ${errors}. They took ${duration(elapsed)} in all: ${duration(origin)} waiting for the origin, `,
       `${duration(peers)} reading through peers, and ${duration(Math.max(elapsed - origin - peers, 0))} on disks and sending to the client. `,
       `${bytes(tally.originFetchedBytes)} was fetched from the origin.`),
     el("p", "",
       `Requests: ${requests(tally.clientRequests)} from the client, and ${requests(tally.originRequests)} to the origin. `,
       `Version checks took ${duration(seconds(tally.checkTime))}. Stale answers: ${tally.staleAnswers}.`),
-    table("sources", [
-      { title: "Source", cell: (s) => s.name },
-      { title: "Served", cell: (s) => gauge([[s.tone, s.count / served(tally)]], bytes(s.count)) },
-      { title: "Why", kind: "name", cell: (s) => s.meaning },
-    ], sources.filter((s) => s.count > 0), "Nothing was served."));
+    ...sources.filter((s) => s.count > 0).map((s) => el("div", "source",
+      el("span", "", s.name), gauge([[s.tone, s.count / served(tally)]], bytes(s.count)), el("span", "quiet", s.meaning))));
 }

@@ -1,101 +1,125 @@
-// Which tables should it hold? Each table's reads, its room, and what more room would bring.
+// Which tables should it hold? Each table's reads, its room, and what more room would bring. Every size
+// is the whole cluster's.
 
-import { el, filterOf, gauge, svg, table } from "./dom.js";
+import { el, gauge, plot, svg, table } from "./dom.js";
 import { bytes, percent } from "./format.js";
-import { hitRate, misses, served } from "./reads.js";
+import { hitRate, misses, served, sum } from "./reads.js";
+import { chosen } from "./url.js";
 
 /**
- * @import {Answers, Figures, Overview, Scope, Shadow, ShadowTable, Tally} from "./api.js"
+ * @import {Answers, Figures, Overview, Reads, Scope, Shadow, ShadowTable} from "./api.js"
  * @import {Child, Column} from "./dom.js"
- * @typedef {{name: string, tally?: Tally, usage?: Scope, shadow?: ShadowTable}} Row
+ * @typedef {{name: string, isParent: boolean, reads?: Reads, usage?: Scope, shadow?: ShadowTable}} Row
  */
 
 /** A curve's label gives the size that brings this much of all that any size can. */
 const nearlyAll = 0.95;
 
+/** @param {string} scope @returns {string[]} The scopes above it. */
+function parentsOf(scope) {
+  return [...scope.matchAll(/\//g)].map(({ index }) => scope.slice(0, index));
+}
+
 /**
- * Joins what is known of each table: those being read come first. A database or schema gets a row
- * only for its quota.
+ * Joins what is known of each table, the most read first. As in cachectl tables, a database or schema gets
+ * a row for its quota or for files of its own that are being read, and a row includes all that is under it.
  * @param {Figures[]} top
  * @param {ShadowTable[]} shadows
  * @param {Scope[]} scopes
  * @returns {Row[]}
  */
 function join(top, shadows, scopes) {
+  const usages = new Map(scopes.map((usage) => [usage.scope, usage]));
+  const curves = new Map(shadows.map((shadow) => [shadow.scope, shadow]));
+  const read = top.map(({ name }) => name);
+  const known = [...usages.keys(), ...curves.keys()];
+  const parents = new Set([...read, ...known].flatMap(parentsOf));
+
   /** @type {Map<string, Row>} */
-  const rows = new Map();
-  /** @param {string} name @param {Partial<Row>} part */
-  const add = (name, part) => rows.set(name, { ...rows.get(name), ...part, name });
-  for (const { name, tally } of top) add(name, { tally });
-  for (const shadow of shadows) add(shadow.scope, { shadow });
-  const parents = new Set(scopes.map(({ scope }) => scope.replace(/\/?[^/]*$/, "")));
-  for (const usage of scopes.toSorted((a, b) => Number(b.usedBytes) - Number(a.usedBytes))) {
-    if (usage.quotaBytes || rows.has(usage.scope) || !parents.has(usage.scope)) add(usage.scope, { usage });
+  const rows = new Map([...read, ...known.filter((name) => !parents.has(name) || usages.get(name)?.quotaBytes)]
+    .map((name) => [name, { name, isParent: parents.has(name), usage: usages.get(name), shadow: curves.get(name) }]));
+  for (const { name, tally } of top) {
+    for (const row of [name, ...parentsOf(name)].map((scope) => rows.get(scope))) {
+      if (row) row.reads = row.reads ? sum(row.reads, tally) : tally;
+    }
   }
-  return [...rows.values()];
+  /** @param {Row} row */
+  const sizes = ({ reads, usage }) => [reads ? served(reads) : 0, Number(usage?.usedBytes ?? 0)];
+  return [...rows.values()].sort((a, b) => sizes(b)[0] - sizes(a)[0] || sizes(b)[1] - sizes(a)[1]);
 }
 
 /** @param {Row} row @returns {Child} */
 function room({ usage }) {
   if (!usage?.quotaBytes) return usage ? el("span", "", bytes(usage.usedBytes), el("span", "quiet", ", no quota")) : "nothing";
-  const used = Number(usage.usedBytes) / Number(usage.quotaBytes);
-  return Object.assign(gauge([["hit", used]], `${bytes(usage.usedBytes)} of ${bytes(usage.quotaBytes)}`), {
-    title: `The fullest node holds ${bytes(usage.fullestNodeBytes)} of its ${bytes(usage.nodeQuotaBytes ?? 0)}`,
-  });
+  return gauge([["hit", Number(usage.usedBytes) / Number(usage.quotaBytes)]], `${bytes(usage.usedBytes)} of ${bytes(usage.quotaBytes)}`);
+}
+
+/** @param {Row} row @returns {Child} */
+function fullest({ usage }) {
+  if (!usage) return "–";
+  const share = percent(Number(usage.fullestNodeBytes) / Number(usage.nodeQuotaBytes ?? usage.usedBytes));
+  return `${usage.fullestNode} ${usage.nodeQuotaBytes ? `uses ${share} of its quota` : `has ${share} of it`}`;
 }
 
 /**
- * Draws the hit rate against the room on each node, on a logarithmic scale that all tables share.
+ * Draws the hit rate against the room, on a logarithmic scale that all tables share.
  * @param {Row} row
  * @param {Shadow} report
  * @returns {Child}
  */
-function curve({ shadow, usage }, report) {
-  if (!shadow) return "–";
+function curve({ shadow, usage, isParent }, report) {
+  if (!shadow || isParent) return "–";
   const rates = shadow.hitBytes.map((hit) => Number(hit) / Number(shadow.readBytes));
   const best = rates.at(-1);
   if (!best) return el("span", "quiet", "nothing was read twice");
 
-  const sizes = report.curveSizeBytes.map(Number);
-  const capacity = Number(report.capacityBytes) / report.nodes;
-  const limit = Math.min(Number(usage?.nodeQuotaBytes ?? capacity), capacity);
+  const sizes = report.curveSizeBytes.map((size) => Number(size) * report.nodes);
+  const capacity = Number(report.capacityBytes);
+  const limit = Math.min(Number(usage?.quotaBytes ?? capacity), capacity);
   const widest = 2 * Math.max(capacity, ...sizes);
   /** @param {number} size */
   const x = (size) => Math.max(0, (100 * Math.log(size / sizes[0])) / Math.log(widest / sizes[0]));
   const line = `M${rates.map((r, i) => `${x(sizes[i])} ${100 - 100 * r}`).join("L")}H100`;
   const enough = rates.findIndex((r) => r >= nearlyAll * best);
   const atLimit = rates.findLast((_, i) => sizes[i] <= limit) ?? 0;
-  return el("span", "gauge",
-    svg("svg", { class: "curve hit", viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img" },
-      svg("title", {}, `${percent(atLimit)} at the dashed line, the ${bytes(limit)} that it may take on a node. Working set: ${bytes(shadow.workingSetBytes)}`),
+  return el("div", "gauge",
+    plot("curve hit", "Hit rate by room", ["100%", "0%"], [bytes(sizes[0]), bytes(widest)],
       svg("path", { class: "area", d: `${line}V100H0Z` }),
       svg("path", { class: "line", d: line }),
       svg("path", { class: "limit", d: `M${x(limit)} 0V100` })),
-    `${percent(rates[enough])} with ${bytes(sizes[enough])}`);
+    el("div", "",
+      el("p", "", `${percent(rates[enough])} with ${bytes(sizes[enough])}`),
+      el("p", "quiet", `${percent(atLimit)} at its limit, ${bytes(limit)}`)));
 }
 
 /** @param {Figures[]} top @param {Overview | undefined} overview @param {Shadow | undefined} report @returns {HTMLElement} */
 export function tablesView(top, overview, report) {
+  /** @type {(cell: (reads: Reads) => Child) => (row: Row) => Child} */
+  const ofReads = (cell) => (row) => (row.reads ? cell(row.reads) : "–");
   /** @type {Column<Row>[]} */
   const columns = [
-    { title: "Table", kind: "name", cell: (r) => r.name },
-    { title: "Served in 5 min", kind: "number", cell: (r) => (r.tally ? bytes(served(r.tally)) : "–") },
-    { title: "Hit rate", cell: (r) => (r.tally ? hitRate(r.tally) : "–") },
-    { title: "Fetched", kind: "number", hint: "Really read from the origin", cell: (r) => (r.tally ? bytes(r.tally.originFetchedBytes) : "–") },
-    { title: "Misses", kind: "name", cell: (r) => (r.tally ? misses(r.tally) : "–") },
+    { title: "Table", kind: "name", cell: (r) => el("span", "", r.name, el("span", "quiet", r.isParent ? " and all in it" : "")) },
+    { title: "Served in 5 min", kind: "number", cell: ofReads((reads) => bytes(served(reads))) },
+    { title: "Hit rate", cell: ofReads(hitRate) },
+    { title: "Fetched", kind: "number", hint: "Really read from the origin", cell: ofReads((reads) => bytes(reads.originFetchedBytes)) },
+    { title: "Misses", kind: "name", cell: ofReads(misses) },
   ];
-  if (overview) columns.push({ title: "Held", cell: room });
+  if (overview) columns.push({ title: "Held in the cluster", cell: room }, { title: "Fullest node", kind: "name", cell: fullest });
   if (report) {
     columns.push({
-      title: "Hit rate by room on each node", cell: (r) => curve(r, report),
-      hint: "What the last days' reads would have hit. The dashed line is the table's quota, or else a node's capacity",
+      title: "Hit rate by room in the cluster", cell: (r) => curve(r, report),
+      hint: "What the last days' reads would have hit. The dashed line is the table's quota, or else the capacity",
     });
   }
-  const matches = filterOf("tables-filter");
-  return table("tables", columns, join(top, report?.tables ?? [], overview?.scopes ?? []).filter((r) => matches(r.name)), "No table to show.");
+  const wanted = chosen("table").toLowerCase();
+  const rows = join(top, report?.tables ?? [], overview?.scopes ?? []).filter((r) => r.name.toLowerCase().includes(wanted));
+  return table("tables", columns, rows, (r) => r.name, "No table to show.");
 }
 
 /** @param {Answers["advice"]} advice @returns {HTMLElement[]} */
 export function adviceView({ policy, hitRate, admitAllHitRate }) {
-  return [el("p", "", `Predicted hit rate: ${percent(hitRate)} with this policy, and ${percent(admitAllHitRate)} admitting everything.`), el("pre", "", policy)];
+  return [
+    el("p", "", `Predicted hit rate: ${percent(hitRate)} with this policy, and ${percent(admitAllHitRate)} admitting everything.`),
+    Object.assign(el("pre", "", policy), { id: "policy" }),
+  ];
 }

@@ -1,12 +1,13 @@
 // Is it helping? The totals of a period, and its charts.
 
-import { el, svg } from "./dom.js";
+import { el, plot, svg, tile } from "./dom.js";
 import { bytes, clock, duration, percent, rate } from "./format.js";
 
 /**
  * @import {Sample} from "./api.js"
- * @typedef {{start: number, end: number, seconds: number, hit: number, served: number, fetched: number, missing: number}} Span
- * @typedef {{name: string, tone: string, value: (span: Span) => number}} Series A value is NaN where there is none.
+ * @typedef {{start: number, end: number, seconds: number, hit: number, served: number, fetched: number, missing: number,
+ *   lowest?: number, highest?: number}} Span
+ * @typedef {{name: string, tone: string, value: (span: Span) => number, ranged?: boolean}} Series A value is NaN where there is none.
  */
 
 /** @param {Sample[]} samples At least one, in order. @returns {Span} */
@@ -22,11 +23,6 @@ function spanOf(...samples) {
   };
 }
 
-/** @param {string} title @param {string} value @param {string} note @param {string} [tone] @returns {HTMLElement} */
-export function tile(title, value, note, tone = "") {
-  return el("div", "card", el("p", "quiet", title), el("strong", tone, value), el("p", "quiet", note));
-}
-
 /** @param {Sample[]} samples @returns {HTMLElement[]} */
 export function trafficTiles(samples) {
   if (samples.length === 0) return ["Hit rate", "Served", "Fetched from the origin"].map((title) => tile(title, "–", "no sample yet"));
@@ -39,17 +35,19 @@ export function trafficTiles(samples) {
   ];
 }
 
-/** @param {Sample[]} samples @returns {HTMLElement[]} */
-export function trafficCharts(samples) {
+/** @param {Sample[]} samples @param {number} periodSeconds @returns {HTMLElement[]} */
+export function trafficCharts(samples, periodSeconds) {
   if (samples.length === 0) return [el("p", "quiet", "The router takes a sample every 5 seconds, and has none yet.")];
-  const spans = samples.map((s) => spanOf(s));
+  const spans = samples.map((s) => ({ ...spanOf(s), lowest: s.lowestHitRate, highest: s.highestHitRate }));
+  const { seconds } = spanOf(...samples);
   const peak = Math.max(1024, ...spans.map((s) => Math.max(s.served, s.fetched) / s.seconds));
   return [
-    chart(spans, 1, percent, [{ name: "Hit rate", tone: "hit", value: (s) => s.hit / s.served }]),
+    chart(spans, 1, percent, [{ name: "Hit rate", tone: "hit", value: (s) => s.hit / s.served, ranged: true }]),
     chart(spans, 2 ** Math.ceil(Math.log2(peak)), rate, [
       { name: "Served", tone: "hit", value: (s) => s.served / s.seconds },
       { name: "Fetched from the origin", tone: "miss", value: (s) => s.fetched / s.seconds },
     ]),
+    ...(seconds < 0.95 * periodSeconds ? [el("p", "quiet wide", `The charts cover ${duration(Math.round(seconds))}, since this router's start.`)] : []),
   ];
 }
 
@@ -65,9 +63,14 @@ function chart(spans, top, format, series) {
   const { end } = spans[spans.length - 1];
   /** @param {number} time */
   const x = (time) => (100 * (time - start)) / (end - start);
-  const plot = svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": series.map((s) => s.name).join(", ") },
-    svg("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }));
+  const shapes = [];
 
+  // A step of several samples also shows the range of their hit rates, which its mean would hide.
+  const ranges = series.some((s) => s.ranged) ? spans.filter(({ lowest = 0, highest = 0 }) => lowest < highest) : [];
+  shapes.push(svg("path", {
+    class: "range peer",
+    d: ranges.map(({ start, end, lowest = 0, highest = 0 }) => `M${x(start)} ${100 - 100 * lowest}V${100 - 100 * highest}H${x(end)}V${100 - 100 * lowest}Z`).join(""),
+  }));
   for (const { tone, value } of series) {
     let area = "";
     let line = "";
@@ -77,20 +80,19 @@ function chart(spans, top, format, series) {
       area += `M${x(span.start)} 100V${y}H${x(span.end)}V100Z`;
       line += `${i === 0 || Number.isNaN(value(spans[i - 1])) ? "M" : "L"}${x(span.start)} ${y}H${x(span.end)}`;
     });
-    plot.append(svg("path", { class: `area ${tone}`, d: area }), svg("path", { class: `line ${tone}`, d: line }));
+    shapes.push(svg("path", { class: `area ${tone}`, d: area }), svg("path", { class: `line ${tone}`, d: line }));
   }
   const gaps = spans.filter((span) => span.missing > 0);
-  plot.append(svg("path", { class: "gap", d: gaps.map((span) => `M${x(span.start)} 102.5H${x(span.end)}`).join("") }));
+  shapes.push(svg("path", { class: "gap", d: gaps.map((span) => `M${x(span.start)} 102.5H${x(span.end)}`).join("") }));
   for (const span of spans) {
     const readout = [clock(span.end), ...series.map((s) => `${s.name}: ${format(s.value(span))}`), `Nodes missing: ${span.missing}`];
-    plot.append(svg("rect", { class: "column", x: `${x(span.start)}`, width: `${x(span.end) - x(span.start)}`, height: "100" },
+    shapes.push(svg("rect", { class: "column", x: `${x(span.start)}`, width: `${x(span.end) - x(span.start)}`, height: "100" },
       svg("title", {}, readout.join("\n"))));
   }
 
   const keys = series.map((s) => el("span", `key ${s.tone}`, s.name));
+  if (ranges.length > 0) keys.push(el("span", "key peer", "Its range within a step"));
   if (gaps.length > 0) keys.push(el("span", "key bad", "A node was missing"));
-  return el("figure", "", el("figcaption", "", ...keys), el("div", "chart",
-    el("div", "y-axis", ...[top, top / 2, 0].map((value) => el("span", "", format(value)))),
-    plot,
-    el("div", "x-axis", ...[start, (start + end) / 2, end].map((time) => el("span", "", clock(time))))));
+  return el("figure", "", el("figcaption", "", ...keys),
+    plot("", series.map((s) => s.name).join(", "), [top, top / 2, 0].map(format), [start, (start + end) / 2, end].map(clock), ...shapes));
 }
