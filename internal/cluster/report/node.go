@@ -2,7 +2,6 @@ package report
 
 import (
 	"context"
-	"path"
 	"strings"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 
 	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/ledger"
+	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
 	"github.com/lakecache/lakecache/pagestore"
 	"github.com/lakecache/lakecache/policy"
@@ -48,7 +48,7 @@ func heldByTable(scopes []pagestore.AccountUsage) map[string]int64 {
 	for _, s := range scopes {
 		name := validText(string(s.Account))
 		own[name] += s.UsedBytes
-		own[path.Dir(name)] -= s.UsedBytes
+		own[string(policy.Parent(lake.Scope(name)))] -= s.UsedBytes
 	}
 	for name, bytes := range own {
 		if bytes <= 0 {

@@ -126,8 +126,11 @@ func TestNamesStayTextInCSV(t *testing.T) {
 }
 
 func TestATableHoldsOnlyItsOwnBytes(t *testing.T) {
-	got := heldByTable([]pagestore.AccountUsage{{Account: "l", UsedBytes: 10}, {Account: "l/s", UsedBytes: 7}, {Account: "l/s/t", UsedBytes: 7}})
-	if fmt.Sprint(got) != "map[l:3 l/s/t:7]" {
+	got := heldByTable([]pagestore.AccountUsage{
+		{Account: "l", UsedBytes: 10}, {Account: "l/s", UsedBytes: 7}, {Account: "l/s/t", UsedBytes: 5},
+		{Account: "l/s/deep", UsedBytes: 2}, {Account: "l/s:deep", UsedBytes: 2}, {Account: "l/s:deep/t", UsedBytes: 2},
+	})
+	if fmt.Sprint(got) != "map[l:3 l/s/t:5 l/s:deep/t:2]" {
 		t.Error(got)
 	}
 }

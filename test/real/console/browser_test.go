@@ -130,6 +130,9 @@ func (p page) until(expression string) {
 	})
 }
 
+// refresh saves a wait for the page's timers, as coming back to its tab does.
+func (p page) refresh() { p.until(`document.dispatchEvent(new Event("visibilitychange"))`) }
+
 // choose picks an option of a select.
 func (p page) choose(selector, value string) {
 	p.t.Helper()
@@ -180,4 +183,9 @@ func (p page) save(name string, picture chromedp.Action[[]byte]) {
 	}
 }
 
-func (p page) saveAll(name string) { p.save(name, chromedp.FullScreenshot(100)) }
+func (p page) saveAll(name string) {
+	if *screenshots != "" {
+		p.until("scrollTo(0, 0), true") // or the header would be in the middle
+		p.save(name, chromedp.FullScreenshot(100))
+	}
+}

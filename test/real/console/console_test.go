@@ -161,7 +161,7 @@ func secretsView(s *site, p page) {
 	p.shows("#summary", "no problem found nodes: 3 ok", "Hit rate 25% 2.0 MiB from the cache", "8.0 MiB in the last")
 	p.shows("#query", "warm-orders") // which the link named before the sign-in
 	p.shows("#nodes", "node-a ok", "node-b ok", "node-c ok")
-	p.shows("#tables", "of 30 MiB "+s.holder().ID+" uses", "50% with", "filtered 100%")
+	p.shows("#tables", "of 30 MiB "+s.holder().ID+" 20", "50% with", "filtered 100%")
 	p.counts("#traffic svg", 2)
 	p.enter("#query-id", "unknown")
 	p.shows("#query", "No recent read")

@@ -5,6 +5,7 @@ package console_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
 
+	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/test/cluster"
 )
 
@@ -63,7 +65,7 @@ func copiesTheAdvice(_ *site, p page) {
 
 func showsSavings(s *site, p page) {
 	p.click(`nav a[href*="savings"]`)
-	p.shows("#savings", "Bytes saved 2.0 MiB of 8.0 MiB served", "lake/sales/orders 4.0 MiB 50% 2.0 MiB 2.0 MiB", "sales 4.0 MiB 50%",
+	p.shows("#savings", "Bytes saved 2.0 MiB of 8.0 MiB served", "lake/sales/orders", "4.0 MiB 50% 2.0 MiB", "By key", "sales",
 		"lake/web/<script>", "0.5 × 15 GiB", "4 × 120 GiB", "Tables that earn the least", "As of")
 	p.counts("#overview-page", 0)
 	p.enter(`[name="priceGib"]`, "5120")
@@ -87,22 +89,27 @@ func showsSavings(s *site, p page) {
 }
 
 func tablesAgreeWithCachectl(s *site, p page) {
-	s.read(p.t, secret, "root", rootFile)
-	p.shows("#tables", "lake and all in it 10 MiB 20% 8.0 MiB", "of its quota", "100% 0% 192 KiB 60 GiB")
-	out, err := s.Command("cachectl", "--router", s.Router().GRPC, "--secret-file", s.secretFile, "--json", "tables").Output()
-	var listed struct {
-		Tables []struct {
-			Scope       string
-			ServedBytes float64 `json:",string"`
+	for _, path := range []string{rootFile, orders, clicks, markup} {
+		s.read(p.t, secret, "root", path)
+	}
+	p.refresh()
+	p.shows("#tables", "lake and all in it", "of its quota", "100% 0% 192 KiB 60 GiB")
+	cluster.Eventually(p.t, "the page and cachectl have the same rows", func() bool {
+		var listed struct {
+			Tables []struct {
+				Scope       string
+				ServedBytes int64 `json:",string"`
+			}
 		}
-	}
-	if json.Unmarshal(out, &listed) != nil {
-		p.t.Fatalf("cachectl tables: %v: %s", err, out)
-	}
-	p.counts("#tables tbody tr", len(listed.Tables))
-	for _, row := range listed.Tables {
-		p.shows(fmt.Sprintf("#tables [data-key=%q] td:nth-child(2)", row.Scope), fmt.Sprintf("%.2g", row.ServedBytes/(1<<20)))
-	}
+		out, _ := s.Command("cachectl", "--router", s.Router().GRPC, "--secret-file", s.secretFile, "--json", "tables").Output()
+		check(p.t, json.Unmarshal(out, &listed))
+		want := map[string]string{}
+		for _, row := range listed.Tables {
+			want[row.Scope] = lake.Size(row.ServedBytes).String()
+		}
+		return maps.Equal(want, eval[map[string]string](p,
+			`Object.fromEntries([...document.querySelectorAll("#tables tbody tr")].map(tr => [tr.dataset.key, tr.cells[1].innerText]))`))
+	})
 }
 
 func refreshesInPlace(s *site, p page) {
@@ -116,6 +123,7 @@ func refreshesInPlace(s *site, p page) {
 		s.read(p.t, secret, fmt.Sprint("query-", i), rootFile)
 	}
 	p.shows("#query", "Reads: 2.")
+	p.refresh()
 	p.shows("#queries .more", "Show all 70 queries")
 	p.until(`document.activeElement === row && row.textContent === "cold-orders" && getSelection().toString() === "cold-orders"`)
 	p.click("#queries .more")

@@ -120,9 +120,7 @@ func TestConsoleWithASlowAndAFailingOrigin(t *testing.T) {
 			coldThenWarm(s, p)
 			slowOrigin(s, o, p)
 			failingOrigin(s, o, p)
-			if t.Failed() || *screenshots != "" {
-				p.saveAll(name)
-			}
+			p.saveAll(name)
 		})
 	}
 }
@@ -154,6 +152,7 @@ func slowOrigin(s *site, o store, p page) {
 	p.enter("#query-id", "slow")
 	p.shows("#query", "Errors: 0", "cold 2.0 MiB")
 	p.until(`/ ([\d.]+ s|[6-9]\d\d ms) waiting for the origin/.test(document.querySelector("#query").innerText)`)
+	p.refresh()
 	p.shows("#slow-reads", path+" slow")
 }
 
@@ -178,7 +177,7 @@ func failingOrigin(s *site, o store, p page) {
 	p.shows("#health .bad", "problem")
 	p.until(`/^✖ \d+ problem/.test(document.title)`)
 	p.shows("#query", "Errors: 6")
+	p.refresh()
 	p.shows(`#queries [data-key="failing"] .bad`, "6")
 	p.shows("#location .notice", "The origin ", "and no node holds the file.")
-	p.saveAll(p.t.Name()[strings.LastIndex(p.t.Name(), "/")+1:] + "-failing")
 }

@@ -177,6 +177,10 @@ byId("copy", HTMLElement).onclick = copyAdvice;
 byId("download", HTMLElement).onclick = downloadReport;
 fill("sign-in-reason", token() ? el("span", "toned bad", "The router doesn't accept that token.") : "This cluster needs a token.");
 document.addEventListener("visibilitychange", () => feeds.forEach((feed) => feed.refresh()));
+// Asking the same again changes no URL.
+byId("query-form", HTMLElement).addEventListener("submit", () => query.refresh());
+byId("locate-form", HTMLElement).addEventListener("submit", () => file.refresh());
+byId("report-form", HTMLElement).addEventListener("submit", () => report.refresh());
 followURL(() => {
   feeds.forEach((feed) => feed.review());
   draw();

@@ -22,14 +22,14 @@ const savedMoney = { title: "Money saved", kind: "number", cell: (r) => saving(m
 function savingsTable(title, noun, rows) {
   return table(noun, [
     { title, kind: "name", cell: (r) => r.name },
+    savedMoney,
+    savedBytes,
+    { title: "Requests saved", kind: "number", cell: (r) => saving(count(r.savedRequests), r.savedRequests) },
     { title: "Served", kind: "number", cell: (r) => bytes(r.servedBytes) },
     { title: "Hit rate", kind: "number", cell: (r) => percent(Number(r.hitBytes) / Number(r.servedBytes)) },
     { title: "Fetched", kind: "number", cell: (r) => bytes(r.fetchedBytes) },
-    savedBytes,
     { title: "Requests", kind: "number", cell: (r) => count(r.requests) },
     { title: "To the origin", kind: "number", cell: (r) => count(r.originRequests) },
-    { title: "Requests saved", kind: "number", cell: (r) => saving(count(r.savedRequests), r.savedRequests) },
-    savedMoney,
   ], rows, (r) => r.name, "Nothing was read in this period.");
 }
 
@@ -61,7 +61,7 @@ export function savingsView(report) {
       tile("Requests saved", count(total.savedRequests), `of ${count(total.requests)} served`),
       tile("Hit rate", percent(Number(total.hitBytes) / Number(total.servedBytes)), `${bytes(total.hitBytes)} from the cache`)),
     card("By table", "Saved is what clients were served, less what the cache fetched", savingsTable("Table", "saving tables", report.tables)),
-    card("By key", "(cache) is warming, retries and prefetches that no read wanted", savingsTable("Key", "keys", report.keys)),
+    card("By key", "(cache) is its own work, such as warming, checks and unread prefetches", savingsTable("Key", "keys", report.keys)),
     el("div", "columns",
       card("At another size", report.sizesWindow ? `Predicted from the last ${duration(seconds(report.sizesWindow))}` : "", sizes),
       card("Tables that earn the least", "For the room that they take now", least)),

@@ -15,9 +15,11 @@ import { chosen } from "./url.js";
 /** A curve's label gives the size that brings this much of all that any size can. */
 const nearlyAll = 0.95;
 
-/** @param {string} scope @returns {string[]} The scopes above it. */
+/** @param {string} scope @returns {string[]} The scopes above it. A nested schema, "db/a:b", lies in "db/a/b". */
 function parentsOf(scope) {
-  return [...scope.matchAll(/\//g)].map(({ index }) => scope.slice(0, index));
+  const nested = scope.match(/^([^/]+\/[^/:]+):([^/:]+)(:[^/:]+)*$/);
+  const parent = nested ? `${nested[1]}/${nested[2]}` : scope.replace(/\/?[^/]*$/, "");
+  return parent ? [parent, ...parentsOf(parent)] : [];
 }
 
 /**
@@ -50,7 +52,7 @@ function join(top, shadows, scopes) {
 
 /** @param {Row} row @returns {Child} */
 function room({ usage }) {
-  if (!usage?.quotaBytes) return usage ? el("span", "", bytes(usage.usedBytes), el("span", "quiet", ", no quota")) : "nothing";
+  if (!usage?.quotaBytes) return usage ? bytes(usage.usedBytes) : "nothing";
   return gauge([["hit", Number(usage.usedBytes) / Number(usage.quotaBytes)]], `${bytes(usage.usedBytes)} of ${bytes(usage.quotaBytes)}`);
 }
 
@@ -58,7 +60,7 @@ function room({ usage }) {
 function fullest({ usage }) {
   if (!usage) return "–";
   const share = percent(Number(usage.fullestNodeBytes) / Number(usage.nodeQuotaBytes ?? usage.usedBytes));
-  return `${usage.fullestNode} ${usage.nodeQuotaBytes ? `uses ${share} of its quota` : `has ${share} of it`}`;
+  return el("div", "", el("p", "", usage.fullestNode), el("p", "quiet", usage.nodeQuotaBytes ? `${share} of its quota` : `${share} of all held`));
 }
 
 /**
@@ -82,14 +84,14 @@ function curve({ shadow, usage, isParent }, report) {
   const line = `M${rates.map((r, i) => `${x(sizes[i])} ${100 - 100 * r}`).join("L")}H100`;
   const enough = rates.findIndex((r) => r >= nearlyAll * best);
   const atLimit = rates.findLast((_, i) => sizes[i] <= limit) ?? 0;
-  return el("div", "gauge",
+  return el("div", "row",
     plot("curve hit", "Hit rate by room", ["100%", "0%"], [bytes(sizes[0]), bytes(widest)],
       svg("path", { class: "area", d: `${line}V100H0Z` }),
       svg("path", { class: "line", d: line }),
       svg("path", { class: "limit", d: `M${x(limit)} 0V100` })),
     el("div", "",
       el("p", "", `${percent(rates[enough])} with ${bytes(sizes[enough])}`),
-      el("p", "quiet", `${percent(atLimit)} at its limit, ${bytes(limit)}`)));
+      el("p", "quiet", `${percent(atLimit)} at its limit`)));
 }
 
 /** @param {Figures[]} top @param {Overview | undefined} overview @param {Shadow | undefined} report @returns {HTMLElement} */
@@ -104,7 +106,7 @@ export function tablesView(top, overview, report) {
     { title: "Fetched", kind: "number", hint: "Really read from the origin", cell: ofReads((reads) => bytes(reads.originFetchedBytes)) },
     { title: "Misses", kind: "name", cell: ofReads(misses) },
   ];
-  if (overview) columns.push({ title: "Held in the cluster", cell: room }, { title: "Fullest node", kind: "name", cell: fullest });
+  if (overview) columns.push({ title: "Held in the cluster", cell: room }, { title: "Fullest node", cell: fullest });
   if (report) {
     columns.push({
       title: "Hit rate by room in the cluster", cell: (r) => curve(r, report),

@@ -41,14 +41,14 @@ export function trafficCharts(samples, periodSeconds) {
   const spans = samples.map((s) => ({ ...spanOf(s), lowest: s.lowestHitRate, highest: s.highestHitRate }));
   const { seconds } = spanOf(...samples);
   const peak = Math.max(1024, ...spans.map((s) => Math.max(s.served, s.fetched) / s.seconds));
-  return [
+  const charts = el("div", "columns",
     chart(spans, 1, percent, [{ name: "Hit rate", tone: "hit", value: (s) => s.hit / s.served, ranged: true }]),
     chart(spans, 2 ** Math.ceil(Math.log2(peak)), rate, [
       { name: "Served", tone: "hit", value: (s) => s.served / s.seconds },
       { name: "Fetched from the origin", tone: "miss", value: (s) => s.fetched / s.seconds },
-    ]),
-    ...(seconds < 0.95 * periodSeconds ? [el("p", "quiet wide", `The charts cover ${duration(Math.round(seconds))}, since this router's start.`)] : []),
-  ];
+    ]));
+  if (seconds >= 0.95 * periodSeconds) return [charts];
+  return [charts, el("p", "quiet as-of", `The charts cover ${duration(Math.round(seconds))}, since this router's start.`)];
 }
 
 /**
