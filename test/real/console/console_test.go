@@ -274,7 +274,7 @@ func routerDown(s *site, p page) {
 	p.do(chromedp.Navigate("http://" + s.Router().HTTP + "?query=after-restart"))
 	p.shows("#health .good", "no problem found")
 	p.shows("#query", "As of")
-	s.Router().Kill()
+	check(p.t, s.Router().Signal(syscall.SIGSTOP))
 	p.shows("#problems", "The router doesn't answer. Figures may be out of date.")
 	p.shows("#health", "health unknown")
 	p.until(`document.title.includes("health unknown")`)

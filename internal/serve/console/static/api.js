@@ -53,8 +53,7 @@
 
 const tokenKey = "lakecache-token";
 const maxTokenLength = 4096;
-/** A router that hangs must not leave an old verdict standing for long. */
-const timeoutMs = { overview: 7_000, other: 15_000 };
+const timeoutMs = 60_000;
 
 /** What to say of each kind of failure of a file, whose own messages are written for logs. @type {Record<string, string>} */
 const meanings = {
@@ -110,7 +109,7 @@ export async function get(route, parameters) {
   const bytes = String.fromCharCode(...new TextEncoder().encode(token()));
   const response = await fetch(`v1/${route}?${new URLSearchParams(parameters)}`, {
     headers: bytes ? { Authorization: `Bearer ${bytes}` } : {},
-    signal: AbortSignal.timeout(timeoutMs[route === "overview" ? "overview" : "other"]),
+    signal: AbortSignal.timeout(timeoutMs),
   }).catch(() => undefined);
   const body = await response?.json().catch(() => undefined); // a proxy's error page isn't JSON
   if (response?.ok && body) return body;

@@ -4,6 +4,9 @@ import { Refusal, get } from "./api.js";
 
 /** @import {Answers} from "./api.js" */
 
+/** A call that takes this long counts as failed until it ends, so that a hung router leaves nothing looking current. */
+const overdueMs = 7_000;
+
 /** @template {keyof Answers} Route */
 export class Feed {
   /** The latest answer to the present question. @type {Answers[Route] | undefined} */
@@ -51,8 +54,13 @@ export class Feed {
     clearTimeout(this.#timer);
     if (!parameters || document.hidden && this.route !== "overview") return;
 
+    this.#timer = setTimeout(() => {
+      this.failure ??= new Refusal(0, "the router doesn't answer");
+      this.changed();
+    }, overdueMs);
     const outcome = await get(this.route, parameters).catch((/** @type {Refusal} */ refusal) => refusal);
     if (call !== this.#calls) return;
+    clearTimeout(this.#timer);
     if (outcome instanceof Refusal) this.failure = outcome;
     else [this.answer, this.time, this.failure] = [outcome, Date.now(), undefined];
     if (!this.failure?.final) this.#timer = setTimeout(() => this.refresh(), 1000 * this.everySeconds);
