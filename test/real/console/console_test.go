@@ -221,7 +221,7 @@ func nodeDown(s *site, p page) {
 	s.Settle()
 	s.read(p.t, salesKey, "after-restart", orders)
 	s.awaitHistory(p.t)
-	p.shows("#health", "no problem found")
+	p.counts("#health .bad, #problems .bad", 0)
 }
 
 // manyNodes puts a made-up overview in front of the real router.
@@ -272,7 +272,7 @@ func manyNodes(s *site, p page) {
 
 func routerDown(s *site, p page) {
 	p.do(chromedp.Navigate("http://" + s.Router().HTTP + "?query=after-restart"))
-	p.shows("#health .good", "no problem found")
+	p.counts("#nodes .good", 3)
 	p.shows("#query", "As of")
 	check(p.t, s.Router().Signal(syscall.SIGSTOP))
 	p.shows("#problems", "The router doesn't answer. Figures may be out of date.")
