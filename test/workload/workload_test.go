@@ -23,6 +23,6 @@ func TestFrozenAndWellFormed(t *testing.T) {
 		_, _ = sum.Write(record)
 	}
 	if got, want := sum.Sum64(), uint64(0xcdb12e92a0b256f7); got != want {
-		t.Errorf("checksum %#x, want %#x: the figures in docs/policy.md rest on this workload", got, want)
+		t.Errorf("checksum %#x, want %#x: the figures in docs/benchmarks.md rest on this workload", got, want)
 	}
 }

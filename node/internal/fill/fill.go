@@ -7,7 +7,10 @@
 //     then written to the [Store], and is served from memory until that is done.
 //
 // All pieces together stay within one budget. A quarter of it at most waits for slow clients, so they
-// can't hold up a fetch.
+// can't hold up a fetch. Beyond that each holds only a buffer, as it would on a hit.
+//
+// If less than a page in the middle of a range is cached, it is fetched again, which is cheaper than a
+// second request.
 package fill
 
 import (
