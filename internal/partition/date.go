@@ -45,6 +45,7 @@ func (d date) valid() bool {
 // How well a folder shows that it holds a date.
 const (
 	byKey    = iota // dt=20240105, or no key at all
+	byHint          // shipdate=20240105, or by chance candidate=20240105
 	byForm          // p=2024-01-05
 	byDigits        // p=20240105, which might as well be a store's number
 	never           // store_id=20240105
@@ -52,8 +53,10 @@ const (
 
 func evidence(key, value string) int {
 	switch last := key[strings.LastIndexByte(key, '_')+1:]; {
-	case key == "" || namesTime(key):
+	case key == "" || hasTimeWord(key):
 		return byKey
+	case namesTime(key):
+		return byHint
 	case strings.Trim(value, "0123456789") != "":
 		return byForm
 	case last != key && slices.Contains([]string{"id", "no", "num", "number"}, last):
@@ -74,7 +77,7 @@ func readDate(name string) (d date, ambiguous bool) {
 		weakest = max(weakest, min(evidence(key, value), byDigits))
 	}
 	d, ambiguous = readDateBy(name, byKey)
-	for weak := byForm; weak <= weakest && d.n < 3 && !ambiguous; weak++ {
+	for weak := byHint; weak <= weakest && d.n < 3 && !ambiguous; weak++ {
 		finer, unclear := readDateBy(name, weak)
 		if ambiguous = unclear; !d.valid() || finer.valid() && slices.Equal(finer.fields[:d.n], d.fields[:d.n]) {
 			d = finer
@@ -173,10 +176,14 @@ func fieldOf(key string) int {
 	return -1
 }
 
-func namesTime(key string) bool {
+// hasTimeWord reports whether a key ends in a whole word for a time.
+func hasTimeWord(key string) bool {
 	last := key[strings.LastIndexByte(key, '_')+1:]
-	return fieldOf(key) >= 0 || slices.Contains([]string{"dt", "ds", "ts", "ym", "epoch"}, last) ||
-		strings.Contains(key, "date") || strings.Contains(key, "time") || strings.Contains(key, "month")
+	return fieldOf(key) >= 0 || slices.Contains([]string{"dt", "ds", "ts", "ym", "epoch", "date", "time", "datetime", "timestamp"}, last)
+}
+
+func namesTime(key string) bool {
+	return hasTimeWord(key) || strings.Contains(key, "date") || strings.Contains(key, "time") || strings.Contains(key, "month")
 }
 
 func monthOf(word string) int {

@@ -20,6 +20,7 @@ func TestDates(t *testing.T) {
 			"Year=2024/Month=Jan/Day=05", "sold_year=2024/sold_month=1/sold_day=5", "region=eu/dt=2024-01-05", "dt=2024-01-05/store=2031",
 			"month=2024-01/day=05", "year=2024/dt=2024-01-05", "ts_day=2024-01-05/id_bucket=7", "dt=2024-01-05/loaded=2025-02-02",
 			"store=20190105/dt=2024-01-05", "store=20190105/dt=20240105", "store=20190105/year=2024/month=1/day=5", "store=20190105/p=2024-01-05",
+			"candidate=20190105/dt=2024-01-05", "store=20190105/shipdate=20240105",
 			"opened=2019-01-05/dt=2024-01-05", "year=2024/p=20240105", "p=20240105/timezone=utc", "store_id=20190105/p=20240105",
 		}},
 		{"2024-01-05 13:00:00", hour, []string{
