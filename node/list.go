@@ -20,6 +20,13 @@ import (
 // keptListingBytes holds about 130,000 entries.
 const keptListingBytes = 64 << 20
 
+// A laggingOrigin's listings may show a file as it was before a writer that still has it open. So they
+// can end the trust in a version, but not renew it.
+type laggingOrigin interface {
+	// ListingsLag only marks the type.
+	ListingsLag()
+}
+
 // A Listing is the origin's answer, or a recent one if the mount has list_for. The caller must not
 // change its entries.
 type Listing struct {
@@ -31,7 +38,7 @@ type Listing struct {
 }
 
 // List returns one page of the keys in r.Path's mount. Of r it also uses Fresh, QueryID and Client.
-// A listing that reaches the origin counts as a version check of the files in it.
+// A listing that reaches the origin counts as a version check of the files in it, unless the origin's listings lag.
 func (n *Node) List(ctx context.Context, r lake.Request, q origin.Query) (Listing, error) {
 	q.Prefix, q.Delimiter, q.After = strings.Clone(q.Prefix), strings.Clone(q.Delimiter), strings.Clone(q.After)
 	folder, _ := path.Split(q.Prefix)
@@ -173,12 +180,13 @@ func (l *lister) send(ctx context.Context) (listing origin.Listing, err error) {
 // check holds the version table against a listing: both what it shows, and what it leaves out.
 func (l *lister) check(listing origin.Listing, began versions.Mark) {
 	m, q := l.mount, l.key.Query
+	_, lags := m.origin.(laggingOrigin)
 	shown, folders := make(map[string]bool, len(listing.Entries)), map[string]bool{l.folder: true}
 	for i := range listing.Entries {
 		e := &listing.Entries[i]
 		p := m.Path(e.Key)
 		if l.node.sawPath(p, e.Mode.IsDir()); !e.Mode.IsDir() {
-			l.node.versions.Listed(p, m.era, &e.Info, began, !m.PublicOnly)
+			l.node.versions.Listed(p, m.era, &e.Info, began, !m.PublicOnly && !lags)
 			folder, _ := path.Split(e.Key)
 			shown[e.Key], folders[folder] = true, true
 		}

@@ -67,7 +67,15 @@ func (o *Origin) Stat(ctx context.Context, key string) (lake.Info, error) {
 		if err := supported(file); err != nil || file.IsDir() {
 			return err
 		}
-		return s.measureIfOpen(name, file, &info)
+		if err := s.measureIfOpen(name, file, &info); err != nil || info.Length > 0 || !info.SettlesAt.IsZero() {
+			return err
+		}
+		// Its writer may have closed it only after the first look, and no read of an empty file follows to find that out.
+		if file, err = o.stat(s, name); err != nil {
+			return err
+		}
+		info = o.describe(file)
+		return supported(file)
 	})
 	return info, err
 }
@@ -81,6 +89,9 @@ func (o *Origin) ReadDir(ctx context.Context, key string) ([]lake.Entry, error) 
 func (o *Origin) List(ctx context.Context, q origin.Query) (origin.Listing, error) {
 	return tree.Tree{Mount: o.mount, Children: o.children}.List(ctx, q)
 }
+
+// ListingsLag tells a node that the namenode lists an appender's file unchanged until it is closed.
+func (*Origin) ListingsLag() {}
 
 // children is the Children function of a [tree.Tree]. It gives its session back before the visit,
 // so that walks can't use up the lane while they wait for more of it.

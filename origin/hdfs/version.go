@@ -7,10 +7,8 @@ import (
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/origin/internal/tree"
 )
-
-// openFileSettling keeps a node from caching a file that is being written, or trusting its length for long.
-const openFileSettling = time.Minute
 
 // version is that of a file as the namenode lists it.
 func version(file fs.FileInfo) lake.Version {
@@ -58,6 +56,6 @@ func (s *session) measureIfOpen(name string, file fs.FileInfo, info *lake.Info) 
 		}
 		length = max(length, last.number("offset")+visible)
 	}
-	info.Version, info.SettlesAt = openVersion(file, length), time.Now().Add(openFileSettling)
+	info.Version, info.SettlesAt = openVersion(file, length), time.Now().Add(tree.OpenFileSettling)
 	return nil
 }

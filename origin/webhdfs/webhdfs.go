@@ -109,15 +109,20 @@ func (o *Origin) Stat(ctx context.Context, key string) (info lake.Info, err erro
 		if err == nil && !file.isFolder() {
 			open, err = o.mayBeOpen(ctx, name, file.Length)
 		}
-		if open {
+		switch {
+		case open:
 			file.Length, err = o.readableLength(ctx, name, file.Length)
+		case err == nil && !file.isFolder() && file.Length == 0:
+			// Its writer may have closed it only after the first look, and no read of an empty file follows to find that out.
+			file, err = o.stat(ctx, name)
 		}
-		if err == nil {
-			info = o.describe(file)
-			// Listings give the namenode's length, and would keep vouching for a cached start of an open file.
-			info.Uncacheable = info.Uncacheable || open && file.Length > 0
+		if err != nil {
+			return err
 		}
-		return err
+		if info = o.describe(file); open {
+			info.SettlesAt = time.Now().Add(tree.OpenFileSettling)
+		}
+		return nil
 	})
 	return info, err
 }
@@ -152,6 +157,9 @@ func (o *Origin) ReadDir(ctx context.Context, key string) ([]lake.Entry, error) 
 func (o *Origin) List(ctx context.Context, q origin.Query) (origin.Listing, error) {
 	return tree.Tree{Mount: o.mount, Children: o.children}.List(ctx, q)
 }
+
+// ListingsLag tells a node that the namenode lists an appender's file unchanged until it is closed.
+func (*Origin) ListingsLag() {}
 
 // children is the Children function of a [tree.Tree].
 func (o *Origin) children(ctx context.Context, key string, visit func([]tree.Child) error) error {

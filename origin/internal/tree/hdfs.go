@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/lakecache/lakecache/lake"
 )
 
 // UploadPrefix starts the name of a file that a node is still writing to HDFS. Listings leave those out.
 const UploadPrefix = ".lakecache-upload-"
+
+// OpenFileSettling keeps a node from caching a file that is being written, or trusting its length for long.
+const OpenFileSettling = time.Minute
 
 var errReserved = fmt.Errorf("%w: /.reserved is not part of any mount", lake.ErrDenied)
 

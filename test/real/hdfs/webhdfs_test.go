@@ -84,8 +84,8 @@ func TestWebHDFSReadsAFileBeingWritten(t *testing.T) {
 		eventually(t, "the flush", func() bool { return version(t, o, "log").Length == int64(span[1]) })
 		must(t, check(t, o, "log", data[:span[1]]))
 	}
-	if info, err := o.Stat(t.Context(), "log"); err != nil || !info.Uncacheable {
-		t.Errorf("an open file may be cached: %v", err)
+	if info, err := o.Stat(t.Context(), "log"); err != nil || info.SettlesAt.IsZero() {
+		t.Errorf("an open file may be cached, or trusted as if it were immutable: %v", err)
 	}
 	tail := make([]byte, 100)
 	if err := o.Read(t.Context(), "log", version(t, o, "log"), 4900, [][]byte{tail}); err != nil || !bytes.Equal(tail, data[4900:]) {
