@@ -159,6 +159,9 @@ func TestKeysBoundFootersAndPlans(t *testing.T) {
 		"lake":                              lake.ErrDenied,
 		"lake/sales/file-link":              lake.ErrDenied,
 		"lake/sales/folder-link/part-00000": lake.ErrDenied,
+		"lake/sales/folder-link/none":       lake.ErrDenied,
+		"lake/sales/folder-link/none/none":  lake.ErrDenied,
+		"lake/sales/orders/none":            lake.ErrNotFound,
 	} {
 		_, planErr := cl.Plan(t.Context(), &api.PlanRequest{Paths: []string{path}})
 		if _, err := cl.Footer(t.Context(), &api.FooterRequest{Path: path}); !errors.Is(err, want) || !errors.Is(planErr, want) {

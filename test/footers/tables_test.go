@@ -166,6 +166,16 @@ func TestKeysBoundTables(t *testing.T) {
 			t.Errorf("%s gave %v, want %v", name, err, want)
 		}
 	}
+	// Whatever is behind a symlink, and whatever else is wrong with the request, the refusal is the same.
+	for _, name := range []string{"", "/_delta_log", "/_delta_log/00000000000000000000.json", "/none", "/none/none"} {
+		path := "lake/sales/link" + name
+		for _, request := range []*api.PlanRequest{{Table: path}, {Paths: []string{path, "lake/sales/link/gone/f", "lake/sales/own/gone"}}} {
+			want := fmt.Sprintf("%q passes through a symlink", path)
+			if _, err := cl.Plan(t.Context(), request); !errors.Is(err, lake.ErrDenied) || !strings.Contains(err.Error(), want) {
+				t.Errorf("%v gave %v, want %s", request, err, want)
+			}
+		}
+	}
 	wantOutput(t, cachectl(c, "--token", "analyst:s", "warm", "--table", "lake/sales/own"), 0, `Warmed 1 of 1`)
 }
 

@@ -90,7 +90,7 @@ func (p *Planner) plan(ctx context.Context, request *api.PlanRequest, maxSplits 
 	planner := router.Planner{Ring: snapshot.Ring, Resolve: storage.Resolver, Nodes: planNodes{p.Peers}, Storage: storage, MaxSplits: maxSplits}
 	response, err := planner.Plan(ctx, request)
 	if err != nil {
-		return nil, withoutNodes(err)
+		return nil, withoutNodes(storage.conceal(ctx, err))
 	}
 	response.Nodes = ringNodes(snapshot)
 	response.OriginFetchedBytes += storage.FetchedBytes.Load()
@@ -104,7 +104,7 @@ func (p *Planner) Table(request *api.TableRequest, stream grpc.ServerStreamingSe
 		storage := p.lake(ctx)
 		response, err := router.ReadTable(ctx, storage, request)
 		if err != nil {
-			return withoutNodes(err)
+			return withoutNodes(storage.conceal(ctx, err))
 		}
 		response.OriginFetchedBytes = storage.FetchedBytes.Load()
 		sender := wire.NewSender(stream, streamPatience)
@@ -141,11 +141,6 @@ func resolveParts(request *api.KeptRequest, resolve router.Resolver) error {
 		part.Path = string(path)
 	}
 	return nil
-}
-
-// lake returns the files that the caller may read.
-func (p *Planner) lake(ctx context.Context) *files.Lake {
-	return &files.Lake{Peers: p.Peers, Resolver: p.Router.resolver(ctx)}
 }
 
 func (p *Planner) inTurn(ctx context.Context, call func() error) error {

@@ -37,14 +37,25 @@ func Conceal(ctx context.Context, n *node.Node, p lake.Path, failure error, perm
 // Target returns the key that symlinks lead to from p, even if nothing is there, or "" if p passes none.
 func Target(ctx context.Context, n *node.Node, p lake.Path) string {
 	mount, source, err := n.Origin(p.Mount())
-	if err != nil || !strings.HasPrefix(mount.URI, "file:") { // no other origin follows symlinks
+	if err != nil || !In(mount) {
 		return ""
 	}
+	return Follow(p, func(key string) (string, error) {
+		info, err := source.Stat(ctx, key)
+		return info.Target, err
+	})
+}
+
+// In reports whether a mount's origin follows symlinks.
+func In(m *lake.Mount) bool { return strings.HasPrefix(m.URI, "file:") }
+
+// Follow is [Target], given a way to learn the target of a key that exists.
+func Follow(p lake.Path, targetOf func(key string) (string, error)) string {
 	// The longest start of the key that exists says where the rest would be.
 	for key := p.Key(); key != "" && key != "."; key = path.Dir(key) {
-		switch info, err := source.Stat(ctx, key); {
-		case err == nil && info.Target != "":
-			return info.Target + p.Key()[len(key):]
+		switch target, err := targetOf(key); {
+		case err == nil && target != "":
+			return target + p.Key()[len(key):]
 		case err == nil:
 			return ""
 		}
