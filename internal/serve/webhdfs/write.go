@@ -161,9 +161,12 @@ func (c *call) setPermission() error {
 
 func (c *call) mkdirs() error {
 	mode, unmasked := c.mode("permission", 0o755), c.mode("unmaskedpermission", 0)
-	return c.changeAndTell(func(ctx context.Context, w writer) (bool, error) {
-		return true, w.MkdirsUnmasked(ctx, c.path.Key(), mode, unmasked)
-	})
+	err := c.change(func(ctx context.Context, w writer) error { return w.MkdirsUnmasked(ctx, c.path.Key(), mode, unmasked) })
+	if err != nil {
+		return err
+	}
+	c.warnOfDelta()
+	return c.reply(http.StatusOK, object{"boolean": true})
 }
 
 func (c *call) delete() error {
