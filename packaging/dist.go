@@ -139,7 +139,8 @@ Recommends: ca-certificates
 Section: net
 Priority: optional
 Description: distributed read cache for data lakes
- Keeps pages of HDFS and S3 files on the local disks of a cluster's machines.
+ Keeps pages of files from HDFS, S3, Google Cloud Storage and Azure on the
+ local disks of a cluster's machines.
  The package holds cachenode, affinity-router and cachectl, and the
  plug-ins for Trino, Presto and Hadoop.
 `
