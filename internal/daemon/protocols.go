@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/lakecache/lakecache/internal/cli"
+	"github.com/lakecache/lakecache/internal/serve/halfclose"
 	"github.com/lakecache/lakecache/internal/serve/s3api"
 	"github.com/lakecache/lakecache/internal/serve/webhdfs"
 	"github.com/lakecache/lakecache/lake"
@@ -42,7 +43,7 @@ func (c *cacheNode) listenWebHDFS() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	l.limit(c.clientConnections())
+	l.Listener = halfclose.Listener(l.limit(c.clientConnections()))
 	c.secure(l)
 	l.server, err = webhdfs.New(webhdfs.Config{
 		Node: c.node, Guard: c.guard, Mounts: c.flags.WebHDFSMount, Allow: c.flags.WebHDFSAllow,

@@ -14,6 +14,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/lakecache/lakecache/internal/auth"
+	"github.com/lakecache/lakecache/internal/serve/halfclose"
 	"github.com/lakecache/lakecache/internal/serve/rpc"
 	"github.com/lakecache/lakecache/lake"
 )
@@ -70,8 +71,9 @@ func (p *Process) listenRPC(grpcAddress string, grpcShare int, httpFlag, httpAdd
 	}
 	idle := &idleConns{since: map[net.Conn]uint64{}}
 	routes.limit(p.connections(httpShare)).makeRoom = idle.closeOldest
+	routes.Listener = halfclose.Listener(routes.Listener)
 	p.secure(routes)
-	routes.server = httpServer{&http.Server{
+	server := &http.Server{
 		Handler:           p.server.Handler(),
 		ConnState:         idle.track,
 		MaxHeaderBytes:    28 << 10, // net/http allows 4 KiB more
@@ -79,6 +81,8 @@ func (p *Process) listenRPC(grpcAddress string, grpcShare int, httpFlag, httpAdd
 		ReadTimeout:       p.flags.IdleTimeout,
 		WriteTimeout:      p.flags.IdleTimeout,
 		ErrorLog:          slog.NewLogLogger(p.log.Handler(), slog.LevelDebug),
-	}}
+	}
+	halfclose.Allow(server)
+	routes.server = httpServer{server}
 	return grpc, routes, nil
 }

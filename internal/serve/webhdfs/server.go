@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/lakecache/lakecache/internal/auth"
+	"github.com/lakecache/lakecache/internal/serve/halfclose"
 	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/node"
 )
@@ -115,11 +116,13 @@ func New(cfg Config) (*Server, error) {
 		DisableGeneralOptionsHandler: true,
 	}
 	s.http.Protocols.SetHTTP1(true) // pacing and aborting both go by the socket
+	halfclose.Allow(&s.http)
 	return s, nil
 }
 
 // Serve answers on l until Shutdown, and then returns nil. If l wraps TCP connections, as for TLS
-// or a limit, each wrapper needs a NetConn method like that of [crypto/tls.Conn].
+// or a limit, each wrapper needs a NetConn method like that of [crypto/tls.Conn]. Clients that
+// half-close are served if there is a [halfclose.Listener] beneath any TLS.
 func (s *Server) Serve(l net.Listener) error {
 	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serve WebHDFS: %w", err)

@@ -48,14 +48,22 @@ func TestAClientThatHalfClosesGetsItsBytes(t *testing.T) {
 	s := newSite(t).open()
 	origin := s.store()
 	origin.delay.Store(int64(time.Second))
-	conn := s.dial(s.AddNode("a", origin.mount()).HTTP)
-	fmt.Fprint(conn, "GET /far/f HTTP/1.1\r\nHost: localhost\r\n\r\n")
-	s.check(conn.CloseWrite())
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	s.check(err)
-	defer response.Body.Close()
-	if body, err := io.ReadAll(response.Body); err != nil || string(body) != s.data {
-		t.Errorf("got %s with %d bytes: %v", response.Status, len(body), err)
+	a := s.AddNode("a", origin.mount(), "--webhdfs", "127.0.0.1:0", "--webhdfs-mount", "far")
+	// Each names another file, so that each waits for the origin.
+	for _, c := range []struct{ address, target, want string }{
+		{a.HTTP, "/far/f", s.data},
+		{a.WebHDFS, "/webhdfs/v1/far/g?op=OPEN&data=true", s.data},
+		{a.Admin, "/v1/locate?path=far/h", `"far/h"`},
+	} {
+		conn := s.dial(c.address)
+		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n", c.target)
+		s.check(conn.CloseWrite())
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		s.check(err)
+		body, err := io.ReadAll(response.Body)
+		if response.Body.Close(); err != nil || response.StatusCode != http.StatusOK || !strings.Contains(string(body), c.want) {
+			t.Errorf("%s gives %s with %.200q: %v", c.target, response.Status, body, err)
+		}
 	}
 }
 
