@@ -32,6 +32,8 @@ const (
 	DrainAction_DRAIN_ACTION_START DrainAction = 1
 	// Stop the hand-over, and put the node back on the ring.
 	DrainAction_DRAIN_ACTION_CANCEL DrainAction = 2
+	// Start a hand-over that leaves the ring even if pages are lost. The last node still stays.
+	DrainAction_DRAIN_ACTION_FORCE DrainAction = 3
 )
 
 // Enum value maps for DrainAction.
@@ -40,11 +42,13 @@ var (
 		0: "DRAIN_ACTION_STATUS",
 		1: "DRAIN_ACTION_START",
 		2: "DRAIN_ACTION_CANCEL",
+		3: "DRAIN_ACTION_FORCE",
 	}
 	DrainAction_value = map[string]int32{
 		"DRAIN_ACTION_STATUS": 0,
 		"DRAIN_ACTION_START":  1,
 		"DRAIN_ACTION_CANCEL": 2,
+		"DRAIN_ACTION_FORCE":  3,
 	}
 )
 
@@ -361,7 +365,7 @@ type DrainResponse struct {
 	CopiedBytes int64 `protobuf:"varint,5,opt,name=copied_bytes,json=copiedBytes,proto3" json:"copied_bytes,omitempty"`
 	// What is of no use to the inheritors: replaced at the origin, since evicted, or against their policy.
 	SkippedBytes int64 `protobuf:"varint,6,opt,name=skipped_bytes,json=skippedBytes,proto3" json:"skipped_bytes,omitempty"`
-	// The latest failure.
+	// The latest failure. Once drained, it is what a forced hand-over has lost, if anything.
 	Error         string `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1439,11 +1443,12 @@ const file_api_upkeep_proto_rawDesc = "" +
 	"\afailure\x18\x05 \x01(\fR\afailure\x1aQ\n" +
 	"\rSectionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x03R\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.lakecache.v1.HolderR\x05value:\x028\x01*W\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.lakecache.v1.HolderR\x05value:\x028\x01*o\n" +
 	"\vDrainAction\x12\x17\n" +
 	"\x13DRAIN_ACTION_STATUS\x10\x00\x12\x16\n" +
 	"\x12DRAIN_ACTION_START\x10\x01\x12\x17\n" +
-	"\x13DRAIN_ACTION_CANCEL\x10\x02*\x88\x01\n" +
+	"\x13DRAIN_ACTION_CANCEL\x10\x02\x12\x16\n" +
+	"\x12DRAIN_ACTION_FORCE\x10\x03*\x88\x01\n" +
 	"\n" +
 	"DrainState\x12\x17\n" +
 	"\x13DRAIN_STATE_SERVING\x10\x00\x12\x17\n" +

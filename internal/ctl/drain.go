@@ -17,15 +17,17 @@ const (
 type drainCommand struct {
 	Node   string `arg:"" help:"The node's ID, as cachectl status shows it."`
 	NoWait bool   `env:"-" xor:"action" help:"Start the hand-over, and return at once."`
-	Status bool   `env:"-" xor:"action" help:"Only show how far it has got."`
-	Cancel bool   `env:"-" xor:"action" help:"Stop the hand-over, and put the node back on the ring."`
+	Force  bool   `env:"-" xor:"force" help:"Take the node out even if pages are lost, as when its heirs are full."`
+	Status bool   `env:"-" xor:"action,force" help:"Only show how far it has got."`
+	Cancel bool   `env:"-" xor:"action,force" help:"Stop the hand-over, and put the node back on the ring."`
 }
 
 func (drainCommand) Help() string {
 	return "The node copies its pages to those that inherit them, and goes on serving meanwhile. " +
 		"The command waits until the node can be stopped; if it is interrupted, the hand-over goes on. " +
-		"It fails, and leaves the node on the ring, if a disk is out of service, an heir lacks room or no other node stays." +
-		examples("drain node-7 && ssh node-7 poweroff", "drain node-7 --status", "drain node-7 --cancel")
+		"It fails, and leaves the node on the ring, if a disk is out of service, an heir lacks room or no other node stays. " +
+		"--force accepts the first two, and says what was lost." +
+		examples("drain node-7 && ssh node-7 poweroff", "drain node-7 --force", "drain node-7 --status", "drain node-7 --cancel")
 }
 
 func (c *drainCommand) Run(ctx context.Context, g *Globals) error {
@@ -35,10 +37,13 @@ func (c *drainCommand) Run(ctx context.Context, g *Globals) error {
 	}
 	defer conn.Close()
 	upkeep, action := api.NewUpkeepClient(conn), api.DrainAction_DRAIN_ACTION_START
-	if c.Status {
+	switch {
+	case c.Status:
 		action = api.DrainAction_DRAIN_ACTION_STATUS
-	} else if c.Cancel {
+	case c.Cancel:
 		action = api.DrainAction_DRAIN_ACTION_CANCEL
+	case c.Force:
+		action = api.DrainAction_DRAIN_ACTION_FORCE
 	}
 	wait := !c.NoWait && !c.Status && !c.Cancel
 	drain, err := upkeep.Drain(ctx, &api.DrainRequest{Node: c.Node, Action: action})
@@ -61,7 +66,7 @@ func (c *drainCommand) Run(ctx context.Context, g *Globals) error {
 	}
 	switch state := drain.GetState(); {
 	case state == api.DrainState_DRAIN_STATE_FAILED:
-		return fmt.Errorf("the hand-over of %s failed: %s; mend that and run this again, or stop the node at the cost of some misses", c.Node, drain.GetError())
+		return fmt.Errorf("the hand-over of %s failed: %s", c.Node, drain.GetError())
 	case wait && state != api.DrainState_DRAIN_STATE_DRAINED:
 		return fmt.Errorf("%s is not drained: the hand-over was cancelled, or the node restarted; run this again", c.Node)
 	}
@@ -80,6 +85,8 @@ func drainProgress(d *api.DrainResponse) string {
 		lake.Size(d.GetDoneBytes()), lake.Size(d.GetTotalBytes()), lake.Size(d.GetCopiedBytes()), lake.Size(d.GetSkippedBytes()))
 	if underWay(d) && d.GetError() != "" {
 		text += "; the latest failure: " + d.GetError()
+	} else if d.GetState() == api.DrainState_DRAIN_STATE_DRAINED && d.GetError() != "" {
+		text += "; forced, although " + d.GetError()
 	}
 	return text
 }

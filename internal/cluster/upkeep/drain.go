@@ -38,7 +38,8 @@ var errLastNode = fmt.Errorf("%w: no other node is on the ring to inherit its pa
 //
 // It copies first and leaves second. A miss looks for a copy only on the ring's preferred nodes, so a
 // node that left first would send the reads of all that it had yet to hand over to the origin. It
-// removes nothing, so the node can be put back, as it is if the hand-over fails.
+// removes nothing, so the node can be put back, as it is if the hand-over fails. One that is forced
+// fails only on the last node.
 type Drain struct {
 	env         Env
 	node        *node.Node
@@ -88,7 +89,7 @@ func (d *Drain) Do(ctx context.Context, action api.DrainAction) (*api.DrainRespo
 	switch action {
 	case api.DrainAction_DRAIN_ACTION_STATUS:
 		return d.progress(), nil
-	case api.DrainAction_DRAIN_ACTION_START:
+	case api.DrainAction_DRAIN_ACTION_START, api.DrainAction_DRAIN_ACTION_FORCE:
 		if len(d.heirs().Members()) == 0 {
 			return nil, fmt.Errorf("drain %s: %w", d.node.ID(), errLastNode)
 		}
@@ -108,7 +109,7 @@ func (d *Drain) Do(ctx context.Context, action api.DrainAction) (*api.DrainRespo
 
 // Run carries out what Do asks for, until ctx ends.
 func (d *Drain) Run(ctx context.Context) error {
-	stop := func() {}
+	stop, forced := func() {}, false
 	defer func() { stop() }()
 	for {
 		var o order
@@ -117,15 +118,16 @@ func (d *Drain) Run(ctx context.Context) error {
 			return nil
 		case o = <-d.orders:
 		}
+		force := o.action == api.DrainAction_DRAIN_ACTION_FORCE
 		switch state := d.progress().GetState(); {
 		case o.action == api.DrainAction_DRAIN_ACTION_CANCEL:
 			stop()
 			d.setDraining(false)
 			d.reset(api.DrainState_DRAIN_STATE_SERVING)
-		case state != api.DrainState_DRAIN_STATE_COPYING && state != api.DrainState_DRAIN_STATE_LEAVING:
+		case force && !forced, state != api.DrainState_DRAIN_STATE_COPYING && state != api.DrainState_DRAIN_STATE_LEAVING:
 			stop()
 			d.reset(api.DrainState_DRAIN_STATE_COPYING)
-			stop = d.start(ctx)
+			stop, forced = d.start(ctx, force), force
 		}
 		close(o.done)
 	}
@@ -137,29 +139,39 @@ func (d *Drain) reset(state api.DrainState) {
 	d.mu.progress = &api.DrainResponse{Node: d.node.ID(), State: state}
 }
 
-func (d *Drain) start(ctx context.Context) (stop func()) {
+func (d *Drain) start(ctx context.Context, force bool) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() {
 		d.env.Log.Info("handing over")
-		switch err := d.handOver(ctx); {
+		switch loss, err := d.handOver(ctx, force); {
 		case ctx.Err() != nil:
 			d.env.Log.Info("the hand-over was stopped")
 		case err != nil:
 			d.env.Log.Error("the hand-over failed", "error", err)
 			d.setDraining(false)
-			d.update(func(p *api.DrainResponse) {
-				p.State, p.Error = api.DrainState_DRAIN_STATE_FAILED, strings.ReplaceAll(err.Error(), "\n", "; ")
-			})
+			if !errors.Is(err, errLastNode) {
+				err = fmt.Errorf("%w; a drain with --force takes the node out anyway, at the cost of some misses", err)
+			}
+			d.end(api.DrainState_DRAIN_STATE_FAILED, err.Error())
+		case loss != nil:
+			d.env.Log.Warn("drained by force; this node can be stopped", "loss", loss)
+			d.end(api.DrainState_DRAIN_STATE_DRAINED, loss.Error())
 		default:
 			d.env.Log.Info("drained; this node can be stopped")
-			d.update(func(p *api.DrainResponse) { p.State, p.Error = api.DrainState_DRAIN_STATE_DRAINED, "" })
+			d.end(api.DrainState_DRAIN_STATE_DRAINED, "")
 		}
 	})
 	return func() {
 		cancel()
 		running.Wait()
 	}
+}
+
+func (d *Drain) end(state api.DrainState, failure string) {
+	d.update(func(p *api.DrainResponse) {
+		p.State, p.Error = state, strings.ToValidUTF8(strings.ReplaceAll(failure, "\n", "; "), "\uFFFD")
+	})
 }
 
 // heirs returns the ring as it will be without this node.
@@ -186,24 +198,31 @@ func (job *delivery) receipt() receipt {
 	return receipt{job.first, xxhash.Sum64(text), job.to}
 }
 
-func (d *Drain) handOver(ctx context.Context) error {
+// handOver stops at the first failure. With force it goes on, and returns those of its last round as the loss.
+func (d *Drain) handOver(ctx context.Context, force bool) (loss, err error) {
 	// Until then the node would seem to have less than it has.
 	for d.node.Status().Restoring || d.node.Bypassing() {
 		if !pause(ctx, gatherFor) {
-			return ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
 	l := &ledger{done: map[receipt]int64{}, roomBytes: map[string]int64{}, refusedBytes: map[string]int64{}}
 	deliver := func(ctx context.Context) error { return d.deliverAll(ctx, l) }
 	audit := func(ctx context.Context) error { return d.audit(ctx, l) }
-	beNoticed := func(ctx context.Context) error { pause(ctx, noticedAfter); return ctx.Err() }
+	beNoticed := func(ctx context.Context) error {
+		loss = nil // the last round finds again what still holds
+		pause(ctx, noticedAfter)
+		return ctx.Err()
+	}
 	// The first round takes long, and the second takes what came during the first.
 	for _, step := range []func(context.Context) error{deliver, deliver, audit, d.leave, beNoticed, deliver, audit} {
-		if err := step(ctx); err != nil {
-			return err
+		err := step(ctx)
+		if err != nil && (!force || errors.Is(err, errLastNode) || ctx.Err() != nil) {
+			return nil, err
 		}
+		loss = errors.Join(loss, err)
 	}
-	return nil
+	return loss, nil
 }
 
 // deliverAll makes passes until one has no failure.

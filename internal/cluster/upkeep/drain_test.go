@@ -98,3 +98,28 @@ func TestFootersAreHandedOverAndPurged(t *testing.T) {
 	b.purge("lake/db/sales", "")
 	s.equal("fetched after a purge", readFooter(b), once)
 }
+
+func TestOnlyAForcedDrainLeavesAFullHeir(t *testing.T) {
+	s := newSite(t, "--replica-percent=0")
+	a := s.node("a")
+	a.warm()
+	b := s.node("b", "--min-free=900TB")
+	outcome := func(action api.DrainAction) *api.DrainResponse {
+		progress := a.drain("", action)
+		cluster.Eventually(t, "the drain ends", func() bool {
+			progress = a.drain("", api.DrainAction_DRAIN_ACTION_STATUS)
+			return progress.GetState() >= api.DrainState_DRAIN_STATE_DRAINED
+		})
+		return progress
+	}
+	if p := outcome(api.DrainAction_DRAIN_ACTION_START); p.GetState() != api.DrainState_DRAIN_STATE_FAILED || !strings.Contains(p.GetError(), "--force") {
+		t.Errorf("a plain drain ends with %v", p)
+	}
+	if p := outcome(api.DrainAction_DRAIN_ACTION_FORCE); p.GetState() != api.DrainState_DRAIN_STATE_DRAINED || strings.Count(p.GetError(), "b is full") != 1 {
+		t.Errorf("a forced drain ends with %v", p)
+	}
+	s.agree(1)
+	if status, answer := s.do(b.routes(), "/v1/drain", "", []byte(`{"action": "DRAIN_ACTION_FORCE"}`)); !strings.Contains(string(answer), "no other node") {
+		t.Errorf("forcing the last node gives %d %s", status, answer)
+	}
+}

@@ -52,7 +52,7 @@ func TestADrainThatLosesPagesFails(t *testing.T) {
 			} else {
 				s.AddNode("heir", c.flags...)
 			}
-			s.start().expect(1, `(?s)a: failed.*(`+c.want+`)`, "drain", "a")
+			s.start().expect(1, `(?s)a: failed.*(`+c.want+`).*--force`, "drain", "a")
 			s.expect(0, `\na +\w+ +\S+ +[1-9]`, "status")
 		})
 	}
@@ -73,6 +73,7 @@ func TestADrainWithADiskOutOfServiceFails(t *testing.T) {
 		return slices.ContainsFunc(a.Status().GetDisks(), func(d *api.Disk) bool { return d.GetFault() != "" })
 	})
 	s.expect(1, `disk2 is out of service, so its pages weren't handed over`, "drain", "a")
+	s.expect(0, `a: drained.*forced, although \S+disk2 is out of service`, "drain", "a", "--force")
 }
 
 func TestOfAllNodesDrainedAtOnceOneStays(t *testing.T) {
