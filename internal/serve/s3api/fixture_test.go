@@ -188,7 +188,8 @@ func (f *fixture) put(key string, content []byte) {
 	must(f.t, os.Rename(name+".new", name))
 }
 
-// warm returns once all of a file is a hit.
+// warm returns once all of a file is a hit on disk. Until its pages are written they are hits in
+// memory, which take another path.
 func (f *fixture) warm(p lake.Path) {
 	f.t.Helper()
 	eventually(f.t, "a hit", func() bool {
@@ -196,7 +197,7 @@ func (f *fixture) warm(p lake.Path) {
 		must(f.t, err)
 		tally, err := file.Copy(f.t.Context(), node.WriterSink(io.Discard), 0, file.Info().Length)
 		must(f.t, err)
-		return tally.OriginBytes() == 0
+		return tally.OriginBytes() == 0 && file.Held(0, file.Info().Length) == file.Info().Length
 	})
 }
 
