@@ -35,6 +35,14 @@ func (n *Node) CountPassed(r lake.Request, kind lake.Call) {
 	n.spendRequest(call.Table, kind)
 }
 
+// CountPassedFailure counts that the origin has failed or refused such a request, as err's kind says.
+func (n *Node) CountPassedFailure(r lake.Request, err error) {
+	if m, unknown := n.mount(r.Path.Mount()); unknown == nil {
+		n.recordCall(m, &r, &stats.Read{Path: r.Path, Failed: true, Errored: true})
+		n.stats.CountFailure(m.Name, err)
+	}
+}
+
 // recordCall counts a request that reads no bytes. The call's Table may be any scope that its path implies,
 // or empty.
 func (n *Node) recordCall(m *mount, r *lake.Request, call *stats.Read) {

@@ -53,10 +53,27 @@ func (w *relay) exchange(changes []lake.Path) (*http.Response, error) {
 	}
 	if err != nil {
 		cancel()
+		if errors.Is(err, lake.ErrOrigin) || errors.Is(err, errAnswerLost) {
+			w.countFailure(lake.ErrOrigin, err.Error())
+		}
 		return nil, err
 	}
-	resp.Body = &watchedBody{ReadCloser: resp.Body, timer: patience, limit: stall, cancel: cancel}
+	switch status := resp.StatusCode; {
+	case status >= http.StatusInternalServerError && status != http.StatusNotImplemented:
+		w.countFailure(lake.ErrOrigin, resp.Status)
+	case status == http.StatusForbidden && !w.replayed: // or else it is the caller who is refused
+		w.countFailure(lake.ErrDenied, resp.Status)
+	}
+	resp.Body = &watchedBody{ReadCloser: resp.Body, relay: w, timer: patience, limit: stall, cancel: cancel}
 	return resp, nil
+}
+
+// countFailure counts the request among the node's errors, once, unless its client has left.
+func (w *relay) countFailure(kind error, detail string) {
+	if !w.failed && w.x.Context().Err() == nil {
+		w.failed = true
+		w.server.cfg.Node.CountPassedFailure(w.counted(w.path), fmt.Errorf("%s: %w: %.300s", w.op.name, kind, detail))
+	}
 }
 
 // callWithBody produces the body on this goroutine, so that nothing reads the client's connection
@@ -137,6 +154,7 @@ func (w *watchedWriter) Write(p []byte) (int, error) {
 // A watchedBody lets its timer fire when one read takes longer than limit.
 type watchedBody struct {
 	io.ReadCloser
+	relay  *relay
 	timer  *time.Timer
 	limit  time.Duration
 	cancel context.CancelFunc
@@ -145,7 +163,11 @@ type watchedBody struct {
 func (b *watchedBody) Read(p []byte) (int, error) {
 	b.timer.Reset(b.limit)
 	defer b.timer.Stop()
-	return b.ReadCloser.Read(p)
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		b.relay.countFailure(lake.ErrOrigin, "its answer broke off: "+err.Error())
+	}
+	return n, err
 }
 
 func (b *watchedBody) Close() error {

@@ -43,6 +43,8 @@ type relay struct {
 
 	// produce writes out's body, if it has one. An error keeps the origin from completing the call.
 	produce producer
+	// failed says that the request has been counted as an error.
+	failed bool
 }
 
 // passOn gives the origin's answer to a request that has no body.

@@ -212,6 +212,7 @@ func (w *relay) cachedCopy() (file node.File, ok bool) {
 		return file, false
 	}
 	file, v, err := w.server.open(w.request, read, w.wantsChecksums(parseRange(w.header("Range"))))
+	w.failed = errors.Is(err, lake.ErrOrigin) // which the node has counted
 	// Decrypting takes a right on the KMS key, which a store needn't check for a 304.
 	return file, err == nil && v == proceed && !strings.Contains(file.Info().Headers.Lines(), "x-amz-server-side-encryption: aws:kms")
 }

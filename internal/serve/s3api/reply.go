@@ -63,6 +63,9 @@ func (w *relay) readDocumentOf(resp *http.Response) (*element, error) {
 	case resp.StatusCode/100 != 2 || document.XMLName.Local == "Error":
 		resp.Body = io.NopCloser(bytes.NewReader(body))
 		refusal := s3.ReadError(resp)
+		if slices.Contains([]string{internalError, "ServiceUnavailable", "SlowDown"}, refusal.Code) { // as under a 200
+			w.countFailure(lake.ErrOrigin, refusal.Code)
+		}
 		f := originFailure(refusal, refusal.Message)
 		f.fields = fieldsOf(resp.Header, []string{"retry-after", "x-amz-delete-marker", "x-amz-id-2", "x-amz-version-id"})
 		f.details = slices.DeleteFunc(document.Children, func(e element) bool { return !slices.Contains(keptDetails, e.XMLName.Local) })
@@ -71,11 +74,12 @@ func (w *relay) readDocumentOf(resp *http.Response) (*element, error) {
 		return nil, nil
 	case isXML:
 		return document, nil
-	case w.op.effect == reads:
-		return nil, fmt.Errorf("%w: its answer is not whole XML", lake.ErrOrigin)
-	default:
-		return nil, fmt.Errorf("%w: its answer is not whole XML", errAnswerLost)
 	}
+	const cause = "its answer is not whole XML"
+	if w.countFailure(lake.ErrOrigin, cause); w.op.effect == reads {
+		return nil, fmt.Errorf("%w: %s", lake.ErrOrigin, cause)
+	}
+	return nil, fmt.Errorf("%w: %s", errAnswerLost, cause)
 }
 
 // rename puts the names in the answer to a write in the mount's terms.

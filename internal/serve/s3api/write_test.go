@@ -300,3 +300,46 @@ func TestASlowRefusalOfAConditionalWriteIsHeard(t *testing.T) {
 	})
 	f.send(f.request("PUT /store/k", "late", "If-None-Match: *")).wantError(412, "PreconditionFailed", "")
 }
+
+func TestRelayedFailuresCountAsErrors(t *testing.T) {
+	f := newFixture(t)
+	check := func(line, id string, want int64) {
+		t.Helper()
+		f.do(line, "X-Query-Id: "+id)
+		if figures, _ := f.node.Query(id); figures.Errors != want {
+			t.Errorf("%s, %s: %d errors, want %d", line, id, figures.Errors, want)
+		}
+	}
+	for _, c := range []struct {
+		status     int
+		body, line string
+		want       int64
+	}{
+		{204, "", "DELETE /store/k", 0},
+		{404, "", "GET /store/k?tagging", 0},
+		{412, "", "DELETE /store/k", 0},
+		{403, "", "DELETE /own/k", 0},
+		{403, "", "DELETE /store/k", 1},
+		{503, "", "DELETE /store/k", 1},
+		{503, "", "DELETE /own/k", 1},
+		{200, "<Error><Code>InternalError</Code></Error>", "PUT /store/k", 1},
+		{200, "<Tagg", "GET /store/k?tagging", 1},
+	} {
+		f.store.answer(c.status, c.body)
+		check(c.line, c.line+" "+http.StatusText(c.status), c.want)
+	}
+	f.store.server.Close()
+	check("DELETE /store/k", "down", 1)
+
+	var failed, denied int64
+	for _, failure := range f.node.Failures() {
+		if failure.Denied {
+			denied += failure.Count
+		} else {
+			failed += failure.Count
+		}
+	}
+	if failed != 5 || denied != 1 {
+		t.Errorf("the node's health has %d failures and %d refusals", failed, denied)
+	}
+}

@@ -218,7 +218,7 @@ func (b *lockedBuffer) take() string {
 }
 
 // A watched origin is a real one that counts its reads and can be made to fail them. It notes
-// writes, and fails those whose key is "bad"; the tests with a real HDFS carry them out.
+// writes, and fails those whose key is "bad" or "down"; the tests with a real HDFS carry them out.
 type watched struct {
 	origin.Origin
 	events                 *lockedBuffer
@@ -249,6 +249,9 @@ func (w *watched) Read(ctx context.Context, key string, v lake.Version, off int6
 
 func (w *watched) note(op, key string, details ...any) error {
 	fmt.Fprintf(w.events, "%s %s %v;", op, key, details)
+	if key == "down" {
+		return lake.ErrOrigin
+	}
 	if key == "bad" {
 		return &origin.Exception{Class: "org.apache.hadoop.hdfs.protocol.DSQuotaExceededException", Kind: lake.ErrDenied}
 	}

@@ -2,6 +2,7 @@ package webhdfs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -58,7 +59,12 @@ func (c *call) change(write func(context.Context, writer) error) error {
 	}
 	defer done()
 	c.Node.CountPassed(c.request(), lake.CallWrite)
-	return write(c.r.Context(), w)
+	err = write(c.r.Context(), w)
+	// An exception is HDFS's answer, and no failure of it.
+	if errors.Is(err, lake.ErrOrigin) && !errors.As(err, new(*origin.Exception)) && c.r.Context().Err() == nil {
+		c.Node.CountPassedFailure(c.request(), err)
+	}
+	return err
 }
 
 // beginUpload answers step one of CREATE and APPEND, which carries no data.

@@ -5,6 +5,9 @@ import (
 	"io"
 	"strings"
 	"testing"
+
+	"github.com/lakecache/lakecache/internal/serve/webhdfs"
+	"github.com/lakecache/lakecache/node"
 )
 
 func TestWritesReachTheOriginAndThenEveryNode(t *testing.T) {
@@ -79,4 +82,15 @@ func TestWhatOnlyHDFSCanDoPointsToThePlugin(t *testing.T) {
 		}
 	}
 	expect(t, "writes", f.events.take(), "")
+}
+
+func TestAWriteThatTheOriginFailsIsAnError(t *testing.T) {
+	var n *node.Node
+	f := start(t, func(c *webhdfs.Config) { n = c.Node })
+	for _, key := range []string{"good", "bad", "down"} {
+		f.do("PUT", "/rw/"+key+"?op=CREATE&data=true", "x")
+	}
+	if got := n.Failures(); len(got) != 1 || got[0].Count != 1 || n.Status().Served.Errors != 1 {
+		t.Errorf("the failures are %+v", got)
+	}
 }
