@@ -2,8 +2,10 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"iter"
 	"maps"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -76,6 +78,23 @@ func (m *mount) uri(p lake.Path) string {
 
 // Mounts returns the mounts in force.
 func (n *Node) Mounts() lake.Mounts { return n.mounts.inForce.Load().specs }
+
+// Endpoints returns where the node seeks each bucket, as an S3 bucket's name or else as SCHEME://BUCKET. An S3
+// endpoint may come from the environment or a profile. It is empty for a cloud's own.
+func (n *Node) Endpoints(ctx context.Context) map[string]string {
+	set, endpoints := n.mounts.inForce.Load(), map[string]string{}
+	for m := range set.specs.All() {
+		scheme, bucket, _ := m.Root()
+		if scheme != "s3" {
+			bucket = scheme + "://" + bucket
+		}
+		endpoints[bucket] = strings.TrimSuffix(m.Endpoint, "/")
+		if o, ok := set.byName[m.Name].origin.(interface{ Endpoint(context.Context) string }); ok {
+			endpoints[bucket] = o.Endpoint(ctx)
+		}
+	}
+	return endpoints
+}
 
 // Origin returns a mount and its origin, for calls that the node doesn't make itself, such as writes.
 func (n *Node) Origin(name string) (*lake.Mount, origin.Origin, error) {

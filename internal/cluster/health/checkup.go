@@ -3,7 +3,6 @@ package health
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -85,12 +84,7 @@ func (c *Checkup) describe(ctx context.Context, tried trials) (_ *api.CheckRespo
 			Mount: validText(f.Mount), Denied: f.Denied, Count: f.Count, LastError: validText(f.LastError), Ongoing: time.Since(f.Last) < time.Minute,
 		})
 	}
-	response.Report.Endpoints = map[string]string{}
-	for m := range c.Node.Mounts().All() {
-		if scheme, bucket, _ := m.Root(); scheme == "s3" {
-			response.Report.Endpoints[bucket] = strings.TrimSuffix(m.Endpoint, "/")
-		}
-	}
+	response.Report.Endpoints = c.Node.Endpoints(ctx)
 	return response, nil
 }
 

@@ -178,7 +178,9 @@ func TestTwinsAndSplitEndpointsAreProblems(t *testing.T) {
 	s := newSite(t).open()
 	s.NodeFlags = append(s.NodeFlags, "--revalidate-after", "never")
 	first := s.AddNode("a", s.store().mount())
-	s.AddNode("b", s.store().mount())
+	other := s.store()
+	s.Env = append(s.Env, "AWS_ENDPOINT_URL="+other.URL)
+	s.AddNode("b", "--mount=far=s3://far")
 	s.start()
 	s.shownAlike(0, "problem", "endpoints_differ", `a, b: bucket far: at http\S+ on [ab] and http\S+ on [ab]`)
 
