@@ -59,23 +59,39 @@ func TestSnapshots(t *testing.T) {
 		}
 		engine := trino.Start(t, trino.Options{Catalogs: catalogs})
 		byRegion := [2]string{"region = 'a b/100%+'", "region = 'a b/100%+'"}
+		const orc, mapped = "format = 'ORC'", "checkpoint_interval = 3, column_mapping_mode = "
+		for _, table := range []trinoTable{
+			{engine, "iceberg", "large_parquet", "format = 'PARQUET'"}, {engine, "iceberg", "large_orc", orc},
+			{engine, "delta_lake", "large_names", mapped + "'name'"}, {engine, "delta_lake", "large_ids", mapped + "'id'"},
+		} {
+			t.Run(table.name, func(t *testing.T) {
+				written := table.inOneFile()
+				s.testFiles(t, written, written.build(t))
+				s.testColumn(t, written)
+			})
+		}
 		s.test(t,
-			trinoTable(engine, "iceberg", "parquet", "partitioning = ARRAY['day(stamp)', 'truncate(region, 3)']",
+			trinoTable{engine, "iceberg", "parquet", "format = 'PARQUET', partitioning = ARRAY['day(stamp)', 'truncate(region, 3)']"}.withHistory(
 				byRegion, [2]string{"stamp >= 2024-02-01", "stamp >= TIMESTAMP '2024-02-01 00:00:00'"}),
-			trinoTable(engine, "delta_lake", "names", "partitioned_by = ARRAY['region'], checkpoint_interval = 3, column_mapping_mode = 'name'", byRegion),
-			trinoTable(engine, "iceberg", "orc", "format = 'ORC', partitioning = ARRAY['bucket(id, 2)', 'month(stamp)']",
+			trinoTable{engine, "delta_lake", "names", mapped + "'name', partitioned_by = ARRAY['region']"}.withHistory(byRegion),
+			trinoTable{engine, "iceberg", "orc", orc + ", partitioning = ARRAY['bucket(id, 2)', 'month(stamp)']"}.withHistory(
 				[2]string{"id = 33", "id = 33"}, [2]string{"stamp < 2024-02-01", "stamp < TIMESTAMP '2024-02-01 00:00:00'"}),
-			trinoTable(engine, "delta_lake", "ids", "partitioned_by = ARRAY['region'], checkpoint_interval = 4, column_mapping_mode = 'id'", byRegion),
+			trinoTable{engine, "delta_lake", "ids", mapped + "'id', partitioned_by = ARRAY['region']"}.withHistory(byRegion),
 		)
 	})
 }
 
 func (s *snapshotSite) test(t *testing.T, tables ...writtenTable) {
+	defer linger(t)
 	var built []writtenTable
 	for _, table := range tables {
 		t.Run(path.Base(table.path), func(t *testing.T) {
-			s.testTable(t, table)
+			lists := table.build(t)
 			built = append(built, table)
+			t.Run("files", func(t *testing.T) { s.testFiles(t, table, lists) })
+			t.Run("plan", func(t *testing.T) { s.testPlan(t, table) })
+			t.Run("warm-column", func(t *testing.T) { s.testColumn(t, table) })
+			t.Run("warm", func(t *testing.T) { s.testWarm(t, table, "*", 1.05) })
 		})
 	}
 	t.Run("keep-warm", func(t *testing.T) { s.testKeepWarm(t, built) })
@@ -93,8 +109,14 @@ func (s *snapshotSite) cachectl(t *testing.T, args ...string) []byte {
 	return out
 }
 
-// live returns the data files of a table as the writers name them, and the bytes of those and its delete files.
-func (s *snapshotSite) live(t *testing.T, table string, list ownList) (uris []string, bytes int64) {
+// liveFiles are a table's files, as the writers name them.
+type liveFiles struct {
+	data, deletes, metadata []string
+	// bytes are those of the data and delete files.
+	bytes int64
+}
+
+func (s *snapshotSite) live(t *testing.T, table string, list ownList) (live liveFiles) {
 	t.Helper()
 	args := []string{"warm", "--dry-run", "--json", "--table", table, "--snapshot=" + list.Snapshot}
 	if list.Where != "" {
@@ -103,14 +125,16 @@ func (s *snapshotSite) live(t *testing.T, table string, list ownList) (uris []st
 	var answer api.TableResponse
 	check(t, protojson.Unmarshal(s.cachectl(t, args...), &answer))
 	for _, f := range answer.GetFiles() {
-		if f.GetRole() == api.FileRole_FILE_ROLE_DATA {
-			uris = append(uris, "s3://"+f.GetPath())
-		}
-		if f.GetRole() != api.FileRole_FILE_ROLE_METADATA {
-			bytes += f.GetLength()
+		switch uri := "s3://" + f.GetPath(); f.GetRole() {
+		case api.FileRole_FILE_ROLE_DATA:
+			live.data, live.bytes = append(live.data, uri), live.bytes+f.GetLength()
+		case api.FileRole_FILE_ROLE_DELETES:
+			live.deletes, live.bytes = append(live.deletes, uri), live.bytes+f.GetLength()
+		case api.FileRole_FILE_ROLE_METADATA:
+			live.metadata = append(live.metadata, uri)
 		}
 	}
-	return uris, bytes
+	return live
 }
 
 // hitRate returns the share of a query's bytes that were hits.
@@ -123,18 +147,27 @@ func (s *snapshotSite) hitRate(t *testing.T, table writtenTable, columns string)
 	return float64(hits) / float64(max(hits+after.GetOriginBytes()-before.GetOriginBytes(), 1))
 }
 
-func (s *snapshotSite) testTable(t *testing.T, table writtenTable) {
-	lists := table.build(t)
-	all, liveBytes := s.live(t, table.path, ownList{})
+func (s *snapshotSite) testFiles(t *testing.T, table writtenTable, lists []ownList) {
+	all := s.live(t, table.path, ownList{}).data
 	for _, list := range lists {
-		got, _ := s.live(t, table.path, list)
+		live := s.live(t, table.path, list)
+		got := live.data
 		slices.Sort(list.Files)
 		covers := len(got) < len(all) && !slices.ContainsFunc(list.Files, func(f string) bool { return !slices.Contains(got, f) })
 		if len(list.Files) == 0 || !slices.Equal(got, list.Files) && (!list.least || !covers) {
 			t.Errorf("snapshot %q, where %q: got %q, and the writer has %q", list.Snapshot, list.Where, got, list.Files)
 		}
+		if list.deletes > 0 && len(live.deletes) != list.deletes {
+			t.Errorf("the delete files are %q, and the writer counts %d", live.deletes, list.deletes)
+		}
+		if list.checkpoint != "" && !slices.Contains(live.metadata, list.checkpoint) {
+			t.Errorf("%s is not among %q", list.checkpoint, live.metadata)
+		}
 	}
+}
 
+func (s *snapshotSite) testPlan(t *testing.T, table writtenTable) {
+	all := s.live(t, table.path, ownList{}).data
 	var plan, pruned api.PlanResponse
 	s.Router().Call("/v1/plan", &api.PlanRequest{Table: table.path}, &plan)
 	var planned []string
@@ -148,20 +181,23 @@ func (s *snapshotSite) testTable(t *testing.T, table writtenTable) {
 	if pruned.GetPrunedGroups() == 0 || len(pruned.GetSplits()) == 0 {
 		t.Errorf("a predicate gave %v", &pruned)
 	}
+}
 
-	// Where the writer can rename columns, note has changed names with another column.
-	for _, c := range []struct {
-		columns string
-		flags   []string
-		most    float64
-	}{{"note", []string{"--columns", "note"}, 0.9}, {"*", nil, 1.05}} {
-		s.cachectl(t, "purge", table.path)
-		before := s.meter.ObjectBytes()
-		s.cachectl(t, append([]string{"warm", "--table", table.path}, c.flags...)...)
-		fetched, hits := float64(s.meter.ObjectBytes()-before)/float64(liveBytes), s.hitRate(t, table, c.columns)
-		if t.Logf("%s: fetched %.3f times the %d bytes of %d live files, and then hit %.2f%%", c.columns, fetched, liveBytes, len(all), 100*hits); fetched > c.most || hits < 1 {
-			t.Fail()
-		}
+// testColumn warms note, which has changed names with another column if the writer can rename them.
+func (s *snapshotSite) testColumn(t *testing.T, table writtenTable) {
+	s.testWarm(t, table, "note", 0.9, "--columns", "note")
+}
+
+// testWarm lets a warm fetch at most a multiple of the live bytes, and then queries the columns.
+func (s *snapshotSite) testWarm(t *testing.T, table writtenTable, columns string, most float64, flags ...string) {
+	live := s.live(t, table.path, ownList{})
+	s.cachectl(t, "purge", table.path)
+	before := s.meter.ObjectBytes()
+	s.cachectl(t, append([]string{"warm", "--table", table.path}, flags...)...)
+	fetched, hits := float64(s.meter.ObjectBytes()-before)/float64(live.bytes), s.hitRate(t, table, columns)
+	t.Logf("fetched %.3f times the %d bytes of %d data and %d delete files, and then hit %.2f%%", fetched, live.bytes, len(live.data), len(live.deletes), 100*hits)
+	if fetched > most || hits < 1 {
+		t.Errorf("want at most %v times, and 100%%", most)
 	}
 }
 
@@ -184,7 +220,7 @@ func (s *snapshotSite) testKeepWarm(t *testing.T, tables []writtenTable) {
 			led := func(m *cluster.Member) int { return strings.Count(m.Log(), "keeping a table warm") }
 			victim := slices.MaxFunc(s.Nodes[1:], func(a, b *cluster.Member) int { return led(a) - led(b) })
 			if led(victim) == 0 {
-				t.Fatal("only the engines' node leads any table")
+				t.Error("only the engines' node leads any table")
 			}
 			victim.Kill()
 			for i := range committed {
