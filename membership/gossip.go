@@ -32,6 +32,7 @@ type Gossip struct {
 	roster  *roster
 
 	snapshot   atomic.Pointer[Snapshot]
+	seeded     atomic.Bool
 	joined     chan struct{}
 	markJoined func()
 	disagrees  chan string // the address of a member whose roster differs from ours
@@ -150,6 +151,15 @@ func (g *Gossip) Run(ctx context.Context) error {
 // Joined is closed once the first attempt to join has ended, well or not, and the snapshot has the
 // ring of the nodes that it found.
 func (g *Gossip) Joined() <-chan struct{} { return g.joined }
+
+// Seeded reports whether this member has reached a seed, which may be itself, or has met another member, or
+// has no seeds. Until then there may be a cluster that it knows nothing of.
+func (g *Gossip) Seeded() bool {
+	if !g.seeded.Load() && (len(g.seeds) == 0 || len(g.roster.addresses()) > 1) {
+		g.seeded.Store(true)
+	}
+	return g.seeded.Load()
+}
 
 // Snapshot returns the current view of the cluster. It takes no lock.
 func (g *Gossip) Snapshot() *Snapshot { return g.snapshot.Load() }

@@ -69,7 +69,11 @@ func (g *Gossip) targets(ctx context.Context) []target {
 	if len(live) == 1 {
 		seedTries = triesAlone
 	}
-	pick(g.resolveSeeds(ctx), seedTries, true)
+	seeds := g.resolveSeeds(ctx)
+	if slices.ContainsFunc(seeds, func(address string) bool { return live[address] }) {
+		g.seeded.Store(true)
+	}
+	pick(seeds, seedTries, true)
 
 	var addresses []string
 	_, lost := g.roster.members()
@@ -111,7 +115,9 @@ func (g *Gossip) joinAll(ctx context.Context, targets []target, found func()) {
 	}
 	for _, t := range targets {
 		g.joins.Go(func() {
-			if _, err := g.list.Join([]string{t.address}); err != nil && t.isSeed && ctx.Err() == nil {
+			if _, err := g.list.Join([]string{t.address}); err == nil {
+				g.seeded.Store(true)
+			} else if t.isSeed && ctx.Err() == nil {
 				g.log.joinFailed(t.address, err)
 			}
 			done <- struct{}{}

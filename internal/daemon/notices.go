@@ -19,7 +19,8 @@ import (
 // addNotices has the node tell the others of its writes, and hear of theirs.
 func (c *cacheNode) addNotices() {
 	c.listener = notices.NewListener(notices.Config{
-		Cache: c.node, Snapshot: c.snapshot, Joined: c.gossip.Joined(), Call: c.callForget, Log: c.log, Metrics: c.registry,
+		Cache: c.node, Snapshot: c.snapshot, Joined: c.gossip.Joined(), Seeded: c.gossip.Seeded,
+		Call: c.callForget, Log: c.log, Metrics: c.registry,
 	})
 	c.writer, c.refusals = notices.NewWriter(c.listener), notices.NewRefusals(c.listener)
 	c.writer.AddRoots(writableRoots(c.node.Mounts()))
@@ -52,7 +53,7 @@ func writesOf(mounts lake.Mounts) membership.Writes {
 }
 
 // changing is called before a write to some paths. What it returns is called after it, and makes every
-// node forget what it knew of them. It refuses a write that a crash could hide for long.
+// node forget what it knew of them. It refuses a write that a crash or a partition could hide for long.
 func (c *cacheNode) changing(paths ...lake.Path) (done func(), err error) {
 	if c.snapshot().Ignored {
 		return nil, fmt.Errorf("%w: another process has this node's ID, and would not hear of the write; use another node", lake.ErrOrigin)
@@ -64,6 +65,10 @@ func (c *cacheNode) changing(paths ...lake.Path) (done func(), err error) {
 	done = c.writer.Begin(uris)
 	if !slices.ContainsFunc(paths, c.reliesOnOldChecks) {
 		return done, nil
+	}
+	if !c.writer.AwaitKnown() {
+		done()
+		return nil, fmt.Errorf("%w: this node has yet to reach most of its cluster, so other reads could miss the write; use another node", lake.ErrOrigin)
 	}
 	if err := c.writer.Secure(); err != nil {
 		done()

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lakecache/lakecache/lake"
 	"github.com/lakecache/lakecache/test/sandbox"
 )
 
@@ -73,6 +74,37 @@ func TestAReadSharesNoRefusalFromBeforeItBegan(t *testing.T) {
 			time.Sleep(100 * time.Millisecond)
 			f.model.commit(file, f.newContent(f.random), "")
 			f.expect(http.StatusOK, head, f.victim)
+		})
+	}
+}
+
+func TestANodeThatStartsCutOffNeitherHidesAWriteNorMissesOne(t *testing.T) {
+	for _, isNew := range []bool{false, true} {
+		calm(t, mount{writable: true, revalidateAfter: lake.Never}, nil, func(f *fault) {
+			m, c := f.guest, call{key: "db/t/a.csv", n: wholeFile}
+			if !isNew {
+				m = f.other
+				f.check(m.stop())
+			}
+			cut := &rule{cuts: true, matches: func(from, to string) bool {
+				return isMember(from) && isMember(to) && (from == m.name || to == m.name)
+			}}
+			mend := f.fabric.impose(cut)
+			f.check(m.start())
+			writeEachWay := func() {
+				for _, pair := range [][2]*machine{{m, f.victim}, {f.victim, m}} {
+					f.read(c, pair[1])
+					f.write(c, pair[0], f.random)
+					f.read(c, pair[1])
+				}
+			}
+			writeEachWay()
+			mend()
+			time.Sleep(recoverWithin)
+			writeEachWay()
+			if acked := f.model.counts["writes acknowledged"]; acked != 3 || cut.touched.Load() == 0 {
+				t.Errorf("%d writes were acknowledged after %d drops; want all but the first", acked, cut.touched.Load())
+			}
 		})
 	}
 }

@@ -15,6 +15,9 @@
 // half of the nodes, not counting those that have lately said so, waits that long before it acknowledges.
 // After abandonAfter, a lost writer is taken to be gone for good.
 //
+// Leases bind only the writers that a node knows to be running. So a node that has reached no seed trusts
+// nothing, and a writer that is new, or had said that it stopped, must first be heard by most nodes.
+//
 // [Refusals] spreads word of the files that the origin has refused, with no such promise.
 package notices
 
@@ -67,6 +70,8 @@ type Config struct {
 	Snapshot func() *membership.Snapshot
 	// Joined is closed once the node has tried to join its cluster.
 	Joined <-chan struct{}
+	// Seeded reports whether it has reached a seed or another member since, or has none to reach.
+	Seeded func() bool
 	// Call calls Forget on the node with that ID.
 	Call    func(ctx context.Context, id string, request *api.ForgetRequest) (*api.ForgetResponse, error)
 	Log     *slog.Logger

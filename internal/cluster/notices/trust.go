@@ -113,6 +113,9 @@ func (l *Listener) review(now time.Time) {
 		t.roots = union(t.roots, l.mu.expected)
 	}
 	l.mu.caughtUp = t.limit == lake.Never
+	if l.adrift(now) && len(l.mu.expected) > 0 {
+		t.lower(l.mu.expected, 0, time.Time{})
+	}
 	switch found := l.mu.unsaid.review(l.cfg.Cache, others, snapshot.Lost, now); {
 	case found && len(l.mu.expected) > 0: // their mounts are likely to be writable too
 		t.lower(l.mu.expected, 0, time.Time{})
@@ -124,6 +127,11 @@ func (l *Listener) review(now time.Time) {
 	}
 	l.behind.Set(float64(missing))
 	l.cfg.Cache.LimitTrust(t.roots, t.limit, t.until)
+}
+
+// adrift reports whether there may be a cluster, with writers, that this node has yet to find.
+func (l *Listener) adrift(now time.Time) bool {
+	return !l.cfg.Seeded() && now.Sub(l.began) < abandonAfter
 }
 
 // abandon stops waiting for a writer that went without saying what it last wrote. It needs mu.

@@ -102,7 +102,8 @@ func (w *world) start(id string, writes membership.Writes) *process {
 	joined := make(chan struct{})
 	close(joined)
 	p.listener = notices.NewListener(notices.Config{
-		Cache: p, Snapshot: p.snapshot, Joined: joined, Call: p.call, Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
+		Cache: p, Snapshot: p.snapshot, Joined: joined, Seeded: func() bool { return true }, Call: p.call,
+		Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
 	})
 	if p.writer = notices.NewWriter(p.listener); writes == membership.WritesNumbered {
 		p.writer.AddRoots([]string{root})

@@ -152,6 +152,38 @@ func (w *Writer) Secure() error {
 	return nil
 }
 
+// AwaitKnown waits a few seconds for the other nodes to know that this one writes. If it reports false, they may
+// be trusting their checks with no lease from it, so no write must be made where checks are relied on for long.
+func (w *Writer) AwaitKnown() bool {
+	for began := time.Now(); ; time.Sleep(tick / 10) {
+		w.mu.Lock()
+		w.noteKnown()
+		known := w.mu.known
+		w.mu.Unlock()
+		if known || time.Since(began) >= startPatience {
+			return known
+		}
+	}
+}
+
+// noteKnown takes most nodes for all: one that hasn't heard of this writer has lost their leases too. It needs mu.
+func (w *Writer) noteKnown() {
+	if w.mu.known || !w.mu.active || !isClosed(w.found) || w.listener.adrift(time.Now()) {
+		return
+	}
+	w.follow()
+	heard := 1
+	for _, l := range w.mu.links {
+		if !l.heardAt.IsZero() {
+			heard++
+		}
+	}
+	if 2*heard > 1+max(len(w.mu.links), w.listener.openWriters()) {
+		w.mu.known = true
+		w.mu.save(w.cfg.Cache, w.mu.unsettled != nil)
+	}
+}
+
 // restartLog makes every node forget all that this one could reach. It needs mu.
 func (w *Writer) restartLog() {
 	w.mu.restart()
@@ -167,6 +199,7 @@ func (w *Writer) Run(ctx context.Context) error {
 		w.mu.Lock()
 		changed := w.follow()
 		w.noteCompany()
+		w.noteKnown()
 		if w.mu.unsettled != nil && w.mu.underWay == 0 && time.Since(w.mu.lastEnded) >= settleAfter && !w.mu.diskFailed {
 			w.mu.unsettled = nil
 			w.mu.save(w.cfg.Cache, false)
