@@ -275,6 +275,7 @@ func routerDown(s *site, p page) {
 	p.counts("#nodes .good", 3)
 	p.shows("#query", "As of")
 	check(p.t, s.Router().Signal(syscall.SIGSTOP))
+	p.refresh()
 	p.shows("#problems", "The router doesn't answer. Figures may be out of date.")
 	p.shows("#health", "health unknown")
 	p.until(`document.title.includes("health unknown")`)
