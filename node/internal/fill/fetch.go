@@ -83,11 +83,20 @@ func (x *Fetch) add(pieces []*piece) {
 	}
 }
 
-// extend has an open stream go on into a gap, if there is one that ends just before it, and returns
-// what is left of the gap.
+// reach returns how far beyond its last piece a stream goes to meet a read. One that prefetches goes through
+// all that the origin may have sent already: a request of the read's own would cut it off from the rest.
+func (x *Fetch) reach() int64 {
+	cfg := &x.v.cfg
+	if x.prefetches {
+		return max(min(reachPages*cfg.PageBytes, cfg.MemoryBytes/8), cfg.PageBytes)
+	}
+	return cfg.PageBytes
+}
+
+// extend has an open stream go on into a gap, if one can reach it, and returns what is left of the gap.
 func (v *version) extend(file *File, gap Span) Span {
 	i := slices.IndexFunc(v.streams, func(x *Fetch) bool {
-		return x.started && x.file.Keep == file.Keep && x.next <= gap.Off && gap.Off < min(x.end, x.next+v.cfg.PageBytes) &&
+		return x.started && x.file.Keep == file.Keep && x.next <= gap.Off && gap.Off < min(x.end, x.next+x.reach()) &&
 			(x.next == gap.Off || len(v.overlapping(Span{x.next, gap.Off})) == 0)
 	})
 	if i < 0 {
@@ -101,7 +110,12 @@ func (v *version) extend(file *File, gap Span) Span {
 		return gap
 	}
 	v.memory.allocate(pieces)
-	x.add(pieces)
+	skipped := v.gaps(file.Store, Span{x.next, gap.Off}, 0)
+	if x.add(pieces); x.prefetches {
+		for _, s := range skipped {
+			v.lend(s)
+		}
+	}
 	if x.signal(); x.next == x.end {
 		v.credit.bytes.Add(x.deposit)
 		x.close()

@@ -461,6 +461,36 @@ func TestOnlyAReaderOfMostColumnsIsPrefetchedFor(t *testing.T) {
 	})
 }
 
+// pyarrow reads a file column by column, with a thread for each. An origin sends all that a request asks
+// for, whether or not the node reads on.
+func TestAReaderThatJumpsBetweenRowGroupsIsFetchedForOnce(t *testing.T) {
+	const groups, columns, width = 5, 12, 3 * chunk
+	for inOrder := range int64(groups) {
+		t.Run(fmt.Sprint("groups read in order=", inOrder), func(t *testing.T) {
+			eachOrigin(t, func(t *testing.T, streams bool) {
+				const length = groups * columns * width
+				g := newRig(t, length, 256*page, streams)
+				var missed, requested int64
+				read := func(i int64) { missed += g.read(i*width, (i+1)*width).missed; synctest.Wait() }
+				for i := range inOrder * columns {
+					read(i)
+				}
+				for column := range int64(columns) {
+					for group := inOrder; group < groups; group++ {
+						read(group*columns + column)
+					}
+				}
+				for _, s := range g.requests {
+					requested += s.Len()
+				}
+				if requested > length*21/20 || missed != length || len(g.requests) >= groups*columns {
+					t.Errorf("%d bytes were requested and %d missed, of %d: %v", requested, missed, length, g.requests)
+				}
+			})
+		})
+	}
+}
+
 func TestWrongGuessesWasteNoMoreThanTheCredit(t *testing.T) {
 	eachOrigin(t, func(t *testing.T, streams bool) {
 		g := newRig(t, 4000*page, 256*page, streams)

@@ -130,7 +130,10 @@ func (v *version) slots(p *piece, s Span) uint64 {
 
 // missing returns the parts of s that are neither in a piece nor in the store. Parts with less than a
 // page of stored bytes between them are one: fetching those again costs less than another request.
-func (v *version) missing(store Store, s Span) (gaps []Span) {
+func (v *version) missing(store Store, s Span) []Span { return v.gaps(store, s, v.cfg.PageBytes) }
+
+// gaps is missing, for parts that are one if less than bridgeBytes lie between them.
+func (v *version) gaps(store Store, s Span, bridgeBytes int64) (gaps []Span) {
 	bridgeable := false
 	for off, pieces := s.Off, v.overlapping(s); off < s.End; {
 		end := min(s.End, v.pageEnd(off))
@@ -147,7 +150,7 @@ func (v *version) missing(store Store, s Span) (gaps []Span) {
 		} else if held.Len() > 0 {
 			end = min(end, held.Off)
 		}
-		if last := len(gaps) - 1; bridgeable && off-gaps[last].End < v.cfg.PageBytes {
+		if last := len(gaps) - 1; bridgeable && off-gaps[last].End < max(bridgeBytes, 1) {
 			gaps[last].End = end
 		} else {
 			gaps = append(gaps, Span{off, end})
@@ -158,8 +161,8 @@ func (v *version) missing(store Store, s Span) (gaps []Span) {
 }
 
 // missingUntil returns how far a gap goes on beyond its end, up to limit.
-func (v *version) missingUntil(store Store, gap Span, limit int64) int64 {
-	if gaps := v.missing(store, Span{gap.Off, limit}); len(gaps) > 0 && gaps[0].Off < gap.End {
+func (v *version) missingUntil(store Store, gap Span, limit, bridgeBytes int64) int64 {
+	if gaps := v.gaps(store, Span{gap.Off, limit}, bridgeBytes); len(gaps) > 0 && gaps[0].Off < gap.End {
 		return max(gaps[0].End, gap.End)
 	}
 	return gap.End // which another writer has just stored

@@ -19,6 +19,11 @@ const (
 	// streamPages bounds such a stream. An origin fills the sockets' buffers, which can take tens of MiB,
 	// whether or not anyone reads on.
 	streamPages = 16
+	// It goes through up to reachPages that no read has asked for, to meet a read that has jumped ahead.
+	reachPages = 8
+	// It ends at stored bytes, unless they are less than this part of a page. A reader that goes column by
+	// column has left some in every row group.
+	bridgeDivisor = 16
 	// maxRuns bounds what is remembered of one version's reads.
 	maxRuns = 256
 
@@ -140,7 +145,7 @@ func (r *Reader) prefetchByStream(gap Span, own *Fetch, limit int64) {
 		return
 	}
 	limit = min(limit, v.pageEnd(rest.Off+max(streamPages*v.cfg.PageBytes, 2*r.read.Len())))
-	x, end := own, v.missingUntil(r.file.Store, rest, limit)
+	x, end := own, v.missingUntil(r.file.Store, rest, limit, v.cfg.PageBytes/bridgeDivisor)
 	if x != nil && x.end == rest.Off {
 		x.add(x.cut(rest.End))
 		x.open(end)
@@ -166,10 +171,10 @@ func (r *Reader) prefetchByRequests(gap Span) {
 // lend marks the new pieces in s as prefetched, and takes the credit for them.
 func (v *version) lend(s Span) {
 	for _, p := range v.overlapping(s) {
-		x := p.fetch
-		p.unread, p.prefetched, x.early, x.prefetches = v.slots(p, s), true, true, true
+		x, slots := p.fetch, v.slots(p, s)&^p.unread
+		p.unread, p.prefetched, x.early, x.prefetches = p.unread|slots, true, true, true
 		x.unpaid = slices.DeleteFunc(x.unpaid, func(other *piece) bool { return other == p })
-		v.credit.bytes.Add(-v.slotsBytes(p.unread))
+		v.credit.bytes.Add(-v.slotsBytes(slots))
 	}
 }
 

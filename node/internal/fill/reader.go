@@ -158,7 +158,7 @@ func (r *Reader) claim() {
 		}
 		end := gap.End
 		if r.file.Streams && i == len(gaps)-1 && due.End < r.read.End {
-			end = v.missingUntil(r.file.Store, gap, v.toFetch(&r.file, r.read.Span).End)
+			end = v.missingUntil(r.file.Store, gap, v.toFetch(&r.file, r.read.Span).End, v.cfg.PageBytes)
 		}
 		last = v.start(&r.file, gap, end)
 	}
