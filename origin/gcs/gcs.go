@@ -17,6 +17,7 @@ import (
 
 	"google.golang.org/api/googleapi"
 	"google.golang.org/api/option"
+
 	// Google's client of the JSON API has the three calls that we need, and adds 112 packages to the
 	// build. cloud.google.com/go/storage adds 350, or 192 with its disable_grpc_modules tag.
 	"google.golang.org/api/storage/v1"

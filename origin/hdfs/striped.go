@@ -88,7 +88,7 @@ func (g *group) rebuild(lost int, part share) error {
 			suspected = append(suspected, unit)
 		}
 	}
-	untried, shards := append(sound, suspected...), make([][]byte, len(g.units))
+	untried, shards := slices.Concat(sound, suspected), make([][]byte, len(g.units))
 	for missing := g.policy.data; missing > 0 && shards[lost] == nil; {
 		if len(untried) < missing {
 			cause := cmp.Or(cmp.Or(g.failed...), errors.New("too few are left"))

@@ -20,7 +20,7 @@ var now = time.Date(2031, 3, 20, 5, 20, 0, 0, time.UTC)
 
 func TestSince(t *testing.T) {
 	for text, want := range map[string]string{
-		"": "03-13 05:00", "7d": "03-13 05:00", " 7 Days ": "03-13 05:00", "1w": "03-13 05:00", "1d12h": "03-18 17:00", "30m": "03-20 04:00",
+		"": "03-13 05:00", "7d": "03-13 05:00", "\t7 Days\n": "03-13 05:00", "1w": "03-13 05:00", "1d12h": "03-18 17:00", "30m": "03-20 04:00",
 		"35d": "02-13 00:00", "2031-03-01": "03-01 00:00", "2031-03-19T10:30:00+01:00": "03-19 09:00",
 		"36d": "35 days", "9999999999w": "35 days", "0d": "not in the past", "2031-04-01": "not in the past",
 		"7": "as in 36h", "1M": "as in 36h", "-1d": "as in 36h", "03/01/2031": "YYYY-MM-DD",
@@ -115,7 +115,7 @@ func TestANodeWithoutItsLedgerIsUnknown(t *testing.T) {
 func TestNamesStayTextInCSV(t *testing.T) {
 	for name, want := range map[string]string{
 		"lake/s/a,\"b\"": "lake/s/a,\"b\"", "10.0.0.1": "10.0.0.1", "(other)": "(other)", "日本/s/t": "日本/s/t",
-		"=1+1": "'=1+1", "+x": "'+x", "-x": "'-x", "@SUM(A1)": "'@SUM(A1)", " =1": "' =1", "＝1": "'＝1", "'a": "''a", "\t=1": `'\t=1`,
+		"=1+1": "'=1+1", "+x": "'+x", "-x": "'-x", "@SUM(A1)": "'@SUM(A1)", "  =1": "'  =1", "＝1": "'＝1", "'a": "''a", "\t=1": `'\t=1`,
 		"l/s/a\r\n=1": `l/s/a\r\n=1`, "l/s/a;=1": "l/s/a;'=1", "007": "'007", "1e5": "'1e5", "2024/01/02": "'2024/01/02", "TRUE": "'TRUE", "mar-1": "'mar-1",
 	} {
 		records, err := csv.NewReader(strings.NewReader(CSV(&api.SavingsResponse{Keys: []*api.SavingsRow{{Name: name, SavedBytes: -5}}}))).ReadAll()

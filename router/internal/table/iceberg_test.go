@@ -159,7 +159,7 @@ func TestIcebergRefusals(t *testing.T) {
 func TestATruncatedIcebergFileIsNeverTakenForWhole(t *testing.T) {
 	table := withDeletes(t, "deflate").edit(metadataFile, `"summary": {}`, `"summary": {"total-data-files": "6"}`)
 	for name, data := range table {
-		for n := range len(data) {
+		for n := range data {
 			table.with(name, data[:n:n]).wantError(t, current(), lake.ErrUnsupported, name+`" is damaged`)
 		}
 	}

@@ -26,7 +26,8 @@ def main(step: str, table: str, columns_read: str, last: str) -> None:
         write(db, table, int(last))
     else:
         db.load_extension(str(next(Path(sys.prefix).glob("duckdb/extensions/*/*/httpfs.duckdb_extension"))))
-        db.execute(f"CREATE SECRET (TYPE s3, KEY_ID 'a', SECRET 'b', ENDPOINT '{last}', URL_STYLE 'path', USE_SSL false)")
+        endpoint = f"ENDPOINT '{last}', URL_STYLE 'path', USE_SSL false"
+        db.execute(f"CREATE SECRET (TYPE s3, KEY_ID 'a', SECRET 'b', {endpoint})")
     hashes = ", ".join(f"bit_xor(hash(c{i}))" for i in range(int(columns_read)))
     print(db.execute(f"SELECT count(*), {hashes} FROM read_parquet(?)", [table]).fetchall())
 
