@@ -35,9 +35,14 @@ func (o *Origin) Create(ctx context.Context, key string, body io.Reader, opts or
 		case key == "":
 			return refusal(classExists, "a mount's root is a folder")
 		}
-		// An exclusive create takes its name at once, for the namenode to refuse any other.
+		// A new file takes its name at once, for the namenode to refuse any other. An old one stays until
+		// its replacement is whole.
 		first := name
-		if opts.Overwrite {
+		if opts.Overwrite && old != nil {
+			// The rename will ask only for rights on the folder.
+			if _, err := s.call("checkAccess", fields{"path": name, "mode": "WRITE"}); err != nil {
+				return err
+			}
 			first = path.Join(path.Dir(name), tree.UploadPrefix+rand.Text())
 			undo = func(s *session) error { return s.client.RemoveAll(first) }
 		}
@@ -60,7 +65,7 @@ func (o *Origin) Create(ctx context.Context, key string, body io.Reader, opts or
 		if err := w.complete(); err != nil || first == name {
 			return err
 		}
-		return s.move(first, name, true)
+		return s.replace(name, old, first)
 	})
 	if err != nil && undo != nil {
 		o.tidy(ctx, key, undo)
@@ -70,13 +75,17 @@ func (o *Origin) Create(ctx context.Context, key string, body io.Reader, opts or
 
 // create makes an empty file and any folders above it, and returns its HdfsFileStatusProto.
 func (s *session) create(name string, opts origin.CreateOptions) (message, error) {
-	const exclusive = 1 // of Hadoop's CreateFlag
+	const create, overwrite = 1, 2 // of Hadoop's CreateFlag
+	flags := int64(create)
+	if opts.Overwrite {
+		flags |= overwrite
+	}
 	defaults, err := s.client.ServerDefaults()
 	if err != nil {
 		return message{}, err
 	}
 	response, err := s.call("create", withModes(cmp.Or(opts.Permission, 0o644), opts.Unmasked, fields{
-		"src": name, "clientName": s.client.Name(), "createFlag": int64(exclusive), "createParent": true,
+		"src": name, "clientName": s.client.Name(), "createFlag": flags, "createParent": true,
 		"replication": int64(cmp.Or(opts.Replication, defaults.Replication)), "blockSize": cmp.Or(opts.BlockBytes, defaults.BlockSize),
 		"cryptoProtocolVersion": list{"ENCRYPTION_ZONES"},
 	}))
@@ -84,6 +93,19 @@ func (s *session) create(name string, opts origin.CreateOptions) (message, error
 		return message{}, err
 	}
 	return response.child("fs"), nil
+}
+
+// replace puts a staged file in the place of old. As in HDFS, a writer fails if another has meanwhile
+// replaced or deleted its file.
+func (s *session) replace(name string, old fs.FileInfo, staged string) error {
+	file, err := s.client.Stat(name)
+	if err != nil {
+		return err
+	}
+	if status(file).GetFileId() != status(old).GetFileId() {
+		return refusal(classNotFound, "another writer has replaced the file")
+	}
+	return s.move(staged, name, true)
 }
 
 // deleteIfStill spares a file that another writer has put at the name since.

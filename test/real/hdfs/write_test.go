@@ -66,6 +66,8 @@ func TestCreateAndAppend(t *testing.T) {
 	wantException(t, "over a folder", create("a", overwrite), lake.ErrExists, "FileAlreadyExistsException")
 	wantException(t, "under a file", create("file/x/y", overwrite), lake.ErrExists, "ParentNotDirectoryException")
 	wantException(t, "another's folder", create("theirs/x", overwrite), lake.ErrDenied, "AccessControlException")
+	f.chmod("theirs", 0o777)
+	wantException(t, "another's file in an open folder", create("theirs/file", overwrite), lake.ErrDenied, "AccessControlException")
 	wantKind(t, "a name with a colon", create("a:b", overwrite), lake.ErrInvalid)
 	wantException(t, "a tiny block size", create("x", origin.CreateOptions{BlockBytes: 1}), lake.ErrOrigin, "IOException")
 	wantException(t, "append to nothing", o.Append(ctx, "none", strings.NewReader("x")), lake.ErrNotFound, "FileNotFoundException")
@@ -86,14 +88,14 @@ func TestWriteThatBreaksOff(t *testing.T) {
 	old, data := []byte("old"), origintest.Bytes(1, blockBytes+200_000)
 	must(t, o.Create(t.Context(), "file", bytes.NewReader(old), overwrite))
 
-	lookHalfway := during(func() {
-		files, err := f.Client.ReadDir(f.Root)
-		entries, listErr := o.ReadDir(t.Context(), "")
-		if err := errors.Join(err, listErr, check(t, o, "file", old)); err != nil || len(files) != 2 || len(entries) != 1 {
-			t.Errorf("halfway: HDFS holds %d files and the listing %d; %v", len(files), len(entries), err)
-		}
-	})
-	for _, key := range []string{"file", "new"} {
+	for key, listed := range map[string]int{"file": 1, "new": 2} {
+		lookHalfway := during(func() {
+			files, err := f.Client.ReadDir(f.Root)
+			entries, listErr := o.ReadDir(t.Context(), "")
+			if err := errors.Join(err, listErr, check(t, o, "file", old)); err != nil || len(files) != 2 || len(entries) != listed {
+				t.Errorf("halfway through %s: HDFS holds %d files and the listing %d; %v", key, len(files), len(entries), err)
+			}
+		})
 		err := o.Create(t.Context(), key, io.MultiReader(bytes.NewReader(data), lookHalfway, iotest.ErrReader(io.ErrUnexpectedEOF)), overwrite)
 		wantKind(t, "failing body", err, io.ErrUnexpectedEOF)
 		f.wantOnly("file")
@@ -142,6 +144,20 @@ func TestAppendThatBreaksOffFreesTheFile(t *testing.T) {
 }
 
 // Table formats commit by these two races.
+func TestAnOpenOverwriteUndoesNoOtherWrite(t *testing.T) {
+	f, o := writable(t)
+	create := func(text string, opts origin.CreateOptions, meanwhile func()) error {
+		return o.Create(t.Context(), "file", io.MultiReader(during(meanwhile), strings.NewReader(text)), opts)
+	}
+	must(t, create("first", overwrite, func() {
+		wantException(t, "an exclusive create", create("lost", origin.CreateOptions{}, func() {}), lake.ErrExists, "AlreadyBeingCreatedException")
+	}))
+	err := create("opened first", overwrite, func() { must(t, create("opened last", overwrite, func() {})) })
+	wantException(t, "the earlier of two overwrites", err, lake.ErrNotFound, "FileNotFoundException")
+	must(t, check(t, o, "file", []byte("opened last")))
+	f.wantOnly("file")
+}
+
 func TestOneOfManyWritersWins(t *testing.T) {
 	f, o := writable(t)
 	const writers = 6
