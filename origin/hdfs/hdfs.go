@@ -67,10 +67,12 @@ func (o *Origin) Stat(ctx context.Context, key string) (lake.Info, error) {
 		if err := supported(file); err != nil || file.IsDir() {
 			return err
 		}
-		if err := s.measureIfOpen(name, file, &info); err != nil || info.Length > 0 || !info.SettlesAt.IsZero() {
+		if err := s.measureIfOpen(name, file, &info); err != nil || !info.SettlesAt.IsZero() {
 			return err
 		}
-		// Its writer may have closed it only after the first look, and no read of an empty file follows to find that out.
+		if !tree.MayJustHaveClosed(info.Length, int64(status(file).GetBlocksize())) {
+			return nil
+		}
 		if file, err = o.stat(s, name); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"strconv"
 
@@ -118,10 +119,16 @@ func (o *Origin) mayBeOpen(ctx context.Context, name string, length int64) (bool
 			return answer.LocatedBlocks.IsUnderConstruction, nil
 		case errors.Is(err, lake.ErrDenied): // and so will a read be
 			return false, nil
-		case err != nil && !errors.Is(err, lake.ErrUnsupported):
+		case err != nil && !lacksOperation(err):
 			return false, err
 		}
 		o.hidesWriters.Store(true)
 	}
 	return length == 0, nil
+}
+
+// lacksOperation tells a server that doesn't know a call from a gateway that is out of order for now.
+func lacksOperation(err error) bool {
+	r, ok := errors.AsType[*remote.Refusal](err)
+	return ok && (r.Status == http.StatusBadRequest || r.Status == http.StatusNotImplemented)
 }

@@ -68,9 +68,9 @@ func (o *Origin) Close() error {
 
 // A status is Hadoop's FileStatus.
 type status struct {
-	PathSuffix, Type, Owner, Group, Permission string
-	FileID, ModificationTime, Length           int64
-	EncBit                                     bool
+	PathSuffix, Type, Owner, Group, Permission  string
+	FileID, ModificationTime, Length, BlockSize int64
+	EncBit                                      bool
 }
 
 func (s *status) isFolder() bool { return s.Type == "DIRECTORY" }
@@ -112,8 +112,7 @@ func (o *Origin) Stat(ctx context.Context, key string) (info lake.Info, err erro
 		switch {
 		case open:
 			file.Length, err = o.readableLength(ctx, name, file.Length)
-		case err == nil && !file.isFolder() && file.Length == 0:
-			// Its writer may have closed it only after the first look, and no read of an empty file follows to find that out.
+		case err == nil && !file.isFolder() && tree.MayJustHaveClosed(file.Length, file.BlockSize):
 			file, err = o.stat(ctx, name)
 		}
 		if err != nil {

@@ -130,6 +130,24 @@ func TestAnswersThatAreNotTheFileAreRefused(t *testing.T) {
 	}
 }
 
+func TestOnlyAServerThatLacksTheCallIsNotAskedAgainAboutWriters(t *testing.T) {
+	for status, wantAsked := range map[int]int64{http.StatusNotFound: 2, http.StatusBadRequest: 1} {
+		var asked atomic.Int64
+		o := open(t, "webhdfs://nn?endpoint="+serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.FormValue("op") == "GET_BLOCK_LOCATIONS" && asked.Add(1) == 1 {
+				w.WriteHeader(status)
+				return
+			}
+			namenode(hello)(w, r)
+		}))
+		_, first := o.Stat(t.Context(), "file")
+		_, second := o.Stat(t.Context(), "file")
+		if (first != nil) != (status == http.StatusNotFound) || second != nil || asked.Load() != wantAsked {
+			t.Errorf("after a %d the stats gave %v and %v, and the server was asked %d times", status, first, second, asked.Load())
+		}
+	}
+}
+
 func TestTLSIsNotLeftForADatanode(t *testing.T) {
 	plain := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the token was sent in the clear") })
 	for target, want := range map[string]error{plain + "?delegation=hunter2": lake.ErrUnsupported, "/data": nil} {

@@ -4,6 +4,7 @@ package hdfs_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -61,8 +62,8 @@ func TestListingsDoNotHideAnAppender(t *testing.T) {
 	}
 }
 
-// The namenode gives an open file's first block no length, so one look takes it for empty and the next for closed.
-func TestAFileThatIsClosedDuringAStatIsNotEmpty(t *testing.T) {
+// The namenode gives an open file's last block no length, so one look finds it short and the next closed.
+func TestAFileThatIsClosedDuringAStatIsWhole(t *testing.T) {
 	f := newFolder(t, shared)
 	var writer atomic.Pointer[library.FileWriter]
 	closeFile := func() {
@@ -85,16 +86,19 @@ func TestAFileThatIsClosedDuringAStatIsNotEmpty(t *testing.T) {
 	defer proxy.Close()
 
 	for name, o := range map[string]origin.Origin{"native": f.open("", hdfs.Config{Dial: n.dial}), "web": f.openWeb("?endpoint=" + proxy.URL)} {
-		w, err := f.Client.Create(f.Root + "/" + name)
-		must(t, err)
-		_, err = w.Write(make([]byte, 5000))
-		must(t, errors.Join(err, w.Flush()))
-		if file, err := f.Client.Stat(f.Root + "/" + name); err != nil || file.Size() != 0 {
-			t.Fatalf("%s: the namenode doesn't take the file for empty; %v", name, err)
-		}
-		writer.Store(w)
-		if length := version(t, o, name).Length; length != 5000 || writer.Load() != nil {
-			t.Errorf("%s: the file has %d bytes, not 5000, or was not closed", name, length)
+		for _, counted := range []int64{0, blockBytes} {
+			key := fmt.Sprint(name, counted)
+			w, err := f.Client.CreateFile(f.Root+"/"+key, 1, blockBytes, 0o644)
+			must(t, err)
+			_, err = w.Write(make([]byte, counted+5000))
+			must(t, errors.Join(err, w.Flush()))
+			if file, err := f.Client.Stat(f.Root + "/" + key); err != nil || file.Size() != counted {
+				t.Fatalf("%s: the namenode doesn't count only its whole blocks; %v", key, err)
+			}
+			writer.Store(w)
+			if length := version(t, o, key).Length; length != counted+5000 || writer.Load() != nil {
+				t.Errorf("%s: the file has %d bytes, not %d, or was not closed", key, length, counted+5000)
+			}
 		}
 	}
 }
