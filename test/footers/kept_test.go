@@ -62,7 +62,7 @@ func TestAKeyWarmsItsOwnPrefixes(t *testing.T) {
 	const refused = `a key whose warm field covers it`
 	wantOutput(t, cachectl(c, "--token", "none:s3", "warm", "lake/sales/items"), 1, refused)
 	wantOutput(t, cachectl(c, "--token", "some:s2", "warm", "lake/sales/items"), 1, refused)
-	wantOutput(t, cachectl(c, "--token", "some:s2", "warm", "lake/sales/orders/link"), 1, refused)
+	wantOutput(t, cachectl(c, "--token", "some:s2", "warm", "lake/sales/orders/link"), 1, `a symlink that the caller's key may not follow`)
 	wantOutput(t, cachectl(c, "--token", "all:s1", "warm", "lake/hr/pay"), 1, `may not read`)
 	if used := c.Totals().GetPages(); used != 0 {
 		t.Errorf("the refusals left %d pages", used)

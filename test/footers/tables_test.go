@@ -152,7 +152,8 @@ func TestKeysBoundTables(t *testing.T) {
 	table.Commit(t, dir+"/hr/pay", 0, table.NewDelta("long")...)
 	table.Commit(t, dir+"/sales/own", 0, table.NewDelta("long")...)
 	table.Commit(t, dir+"/sales/clone", 0, append(table.NewDelta("long"), table.Action{Add: &table.DeltaFile{Path: "file://" + dir + "/hr/pay/f", Size: 1}})...)
-	if err := os.Symlink("../hr/pay", dir+"/sales/link"); err != nil {
+	if err := errors.Join(os.Symlink("../hr/pay", dir+"/sales/link"),
+		os.Mkdir(dir+"/sales/shell", 0o755), os.Symlink("../../hr/pay/_delta_log", dir+"/sales/shell/_delta_log")); err != nil {
 		t.Fatal(err)
 	}
 	const secret = "0123456789abcdef0123456789abcdef"
@@ -174,6 +175,12 @@ func TestKeysBoundTables(t *testing.T) {
 			if _, err := cl.Plan(t.Context(), request); !errors.Is(err, lake.ErrDenied) || !strings.Contains(err.Error(), want) {
 				t.Errorf("%v gave %v, want %s", request, err, want)
 			}
+		}
+	}
+	for _, snapshot := range []string{"", "999"} {
+		const want = `"lake/sales/shell/_delta_log" passes through a symlink`
+		if _, err := cl.Plan(t.Context(), &api.PlanRequest{Table: "lake/sales/shell", Snapshot: snapshot}); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("version %q of a table with another's log gave %v", snapshot, err)
 		}
 	}
 	wantOutput(t, cachectl(c, "--token", "analyst:s", "warm", "--table", "lake/sales/own"), 0, `Warmed 1 of 1`)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lakecache/lakecache/api"
 	"github.com/lakecache/lakecache/internal/cluster/files"
 	"github.com/lakecache/lakecache/internal/serve/symlink"
 	"github.com/lakecache/lakecache/lake"
@@ -43,24 +44,36 @@ func (l *callersLake) note(p lake.Path) {
 	}
 }
 
+// List refuses a folder that is behind such a symlink, as a table's log can be.
+func (l *callersLake) List(ctx context.Context, folder string) ([]*api.FileInfo, error) {
+	if err := l.check(ctx, lake.Path(folder)); err != nil {
+		return nil, err
+	}
+	return l.Lake.List(ctx, folder)
+}
+
 // conceal returns the failure of a call that has ended, unless it named a path that passes such a symlink.
 // The first of those is then the answer, whatever is behind it and whichever node failed first.
 func (l *callersLake) conceal(ctx context.Context, failure error) error {
-	if l.router.Authorize == nil {
-		return failure
-	}
-	mounts, _ := l.router.Mounts(ctx) // a mount that isn't known may have symlinks
 	for _, p := range l.named {
-		if m, err := mounts.Get(p.Mount()); err == nil && !symlink.In(m) || ctx.Err() != nil {
-			continue
-		}
-		target := symlink.Follow(p, func(key string) (string, error) {
-			info, err := l.Stat(ctx, p.Mount()+"/"+key)
-			return strings.TrimPrefix(info.GetTarget(), p.Mount()+"/"), err
-		})
-		if err := symlink.Check(ctx, p, &lake.Info{Target: target}, l.router.Authorize); err != nil {
+		if err := l.check(ctx, p); err != nil {
 			return err
 		}
 	}
 	return failure
+}
+
+func (l *callersLake) check(ctx context.Context, p lake.Path) error {
+	if l.router.Authorize == nil || ctx.Err() != nil {
+		return nil
+	}
+	mounts, _ := l.router.Mounts(ctx) // a mount that isn't known may have symlinks
+	if m, err := mounts.Get(p.Mount()); err == nil && !symlink.In(m) {
+		return nil
+	}
+	target := symlink.Follow(p, func(key string) (string, error) {
+		info, err := l.Stat(ctx, p.Mount()+"/"+key)
+		return strings.TrimPrefix(info.GetTarget(), p.Mount()+"/"), err
+	})
+	return symlink.Check(ctx, p, &lake.Info{Target: target}, l.router.Authorize)
 }
