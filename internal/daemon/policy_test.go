@@ -3,6 +3,7 @@ package daemon
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,14 +64,11 @@ func TestAClusterQuotaHoldsHoweverTheTableLies(t *testing.T) {
 		large = append(large, fmt.Sprint([]string{"lake", "other"}[i%2], "/team/large/f", i))
 		s.write(large[i], strings.Repeat("y", 1_000_000))
 	}
+	s.write("lake/db/newest/f", "outside the quota")
 	cluster.Eventually(t, "the files have settled, and one is cached", func() bool {
-		s.getAll(nodes[0], large[len(large)-1])
-		_, sum := heldBy(nodes)
-		return sum > 0
+		s.getAll(nodes[0], "lake/db/newest/f")
+		return slices.ContainsFunc(nodes, func(n *running) bool { return n.checkup.Node.Status().Pages > 0 })
 	})
-	for _, n := range nodes {
-		n.checkup.Node.PurgeURI("", "other")
-	}
 
 	s.getAll(nodes[0], "lake/team/small/f")
 	fetched := fetchedBy(nodes)

@@ -72,7 +72,7 @@ func (s *site) read(router *running, token, path, query string) (string, error) 
 func TestEveryRouteAndCallChecksItsCaller(t *testing.T) {
 	t.Parallel()
 	open := regexp.MustCompile(`^GET /(healthz|readyz|metrics|\{\$\}|console/\{file\})$|^/grpc\.health\.`)
-	forKeys := regexp.MustCompile(`^\w+ /v1/(cluster|place|plan|stat|footer|locate|queries|top/\w+|slow-reads)\b|^/grpc\.reflection\.|^/lakecache\.v1\.(Reader|Router|Planner|Footers|Stats|Locator)/`)
+	forKeys := regexp.MustCompile(`^\w+ /v1/(cluster|place|plan|stat|footer|locate|queries|top/\w+|slow-reads)\b|^/grpc\.reflection\.|^/lakecache\.v1\.(Reader|Router|Planner|Footers|Stats|Locator|Tables|Stock)/`)
 	s := newSite(t)
 	a := s.node("a", s.trust()...)
 	walked := 0
@@ -127,6 +127,20 @@ func TestAKeyIsBoundByItsPrefixes(t *testing.T) {
 				}
 			}
 			s.expect(403, "", a.routes(), "GET /v1/footer?path="+path, "", bearer(salesKey)...)
+		}
+		kept := &api.KeptRequest{Parts: []*api.FilePart{{Path: "lake/db/sales_pii/f"}}}
+		for _, r := range []*running{a, router} {
+			if got := s.invoke(r, api.Stock_Kept_FullMethodName, salesKey, kept); got != codes.PermissionDenied {
+				t.Errorf("asking what is kept of another's file gives %v", got)
+			}
+		}
+		for method, request := range map[string]proto.Message{
+			api.Tables_Table_FullMethodName:      &api.TableRequest{Table: "lake/db/sales_pii"},
+			api.Tables_StreamPlan_FullMethodName: &api.PlanRequest{Table: "lake/db/sales_pii"},
+		} {
+			if got := s.invoke(router, method, salesKey, request); got != codes.PermissionDenied {
+				t.Errorf("%s of another's table gives %v", method, got)
+			}
 		}
 		s.expect(400, "..", a.routes(), "GET /v1/stat?path=lake/db/sales/%2e%2e/sales_pii/f", "", bearer(salesKey)...)
 		s.expect(403, "", router.routes(), "POST /v1/place", `{"splits":[{"path":"lake/db/sales_pii/f"}]}`, bearer(salesKey)...)
