@@ -48,13 +48,12 @@ func (p *Plugin) sparkDefaults() string {
 	var schemes []string
 	for m := range p.Mounts.All() {
 		switch scheme, _, _ := m.Root(); scheme {
-		case "hdfs":
-			schemes = append(schemes, "hdfs")
+		case "file": // Spark's own files would go through the plug-in too
 		case "s3":
 			schemes = append(schemes, "s3a")
 		case "abfss":
-			schemes = append(schemes, "abfss", "abfs", "wasbs")
-		case "gs", "webhdfs", "swebhdfs":
+			schemes = append(schemes, "abfss", "abfs", "wasbs", "wasb")
+		default:
 			schemes = append(schemes, scheme)
 		}
 	}

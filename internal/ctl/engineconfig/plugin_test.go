@@ -10,7 +10,7 @@ import (
 func TestSparksPluginTakesEverySpellingOfTheMounts(t *testing.T) {
 	mounts := setup(t, "a=wasbs://box@acme.blob.core.windows.net", "g=gs://bucket", "w=swebhdfs://knox:8443").Mounts
 	text := engineconfig.PluginFiles("spark", engineconfig.Plugin{Mounts: mounts})[0].Text
-	for _, scheme := range []string{"abfs", "abfss", "wasbs", "gs", "gs.lakecache", "swebhdfs"} {
+	for _, scheme := range []string{"abfs", "abfss", "wasbs", "wasb", "gs", "gs.lakecache", "swebhdfs"} {
 		if !strings.Contains(text, "spark.hadoop.fs."+scheme+".impl ") {
 			t.Errorf("no setting for %s in:\n%s", scheme, text)
 		}
