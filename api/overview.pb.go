@@ -1159,7 +1159,7 @@ type SelfReport struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Findings    []*Finding             `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
 	FailedReads []*FailedReads         `protobuf:"bytes,2,rep,name=failed_reads,json=failedReads,proto3" json:"failed_reads,omitempty"`
-	// The endpoint of each S3 mount by its URI's bucket, or empty for the default.
+	// Where the node seeks each bucket, or empty for the default. A space parts several.
 	Endpoints map[string]string `protobuf:"bytes,3,rep,name=endpoints,proto3" json:"endpoints,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The policy's rules that cover nothing that this node holds or has lately read.
 	UnmatchedRules []*UnmatchedRule `protobuf:"bytes,15,rep,name=unmatched_rules,json=unmatchedRules,proto3" json:"unmatched_rules,omitempty"`

@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -80,17 +81,21 @@ func (m *mount) uri(p lake.Path) string {
 func (n *Node) Mounts() lake.Mounts { return n.mounts.inForce.Load().specs }
 
 // Endpoints returns where the node seeks each bucket, as an S3 bucket's name or else as SCHEME://BUCKET. An S3
-// endpoint may come from the environment or a profile. It is empty for a cloud's own.
-func (n *Node) Endpoints(ctx context.Context) map[string]string {
-	set, endpoints := n.mounts.inForce.Load(), map[string]string{}
+// endpoint may come from the environment or a profile. It is empty for a cloud's own. A bucket has several
+// only if its mounts' profiles disagree.
+func (n *Node) Endpoints(ctx context.Context) map[string][]string {
+	set, endpoints := n.mounts.inForce.Load(), map[string][]string{}
 	for m := range set.specs.All() {
 		scheme, bucket, _ := m.Root()
 		if scheme != "s3" {
 			bucket = scheme + "://" + bucket
 		}
-		endpoints[bucket] = strings.TrimSuffix(m.Endpoint, "/")
+		endpoint := strings.TrimSuffix(m.Endpoint, "/")
 		if o, ok := set.byName[m.Name].origin.(interface{ Endpoint(context.Context) string }); ok {
-			endpoints[bucket] = o.Endpoint(ctx)
+			endpoint = o.Endpoint(ctx)
+		}
+		if !slices.Contains(endpoints[bucket], endpoint) {
+			endpoints[bucket] = append(endpoints[bucket], endpoint)
 		}
 	}
 	return endpoints

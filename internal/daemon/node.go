@@ -42,7 +42,8 @@ type cacheNode struct {
 	refusals *notices.Refusals
 	hot      *upkeep.Hot
 
-	unapplied atomic.Pointer[[]string] // the flags that the config file has changed since the start
+	unapplied    atomic.Pointer[[]string]     // the flags that the config file has changed since the start
+	refusedWrite atomic.Pointer[refusedWrite] // the last
 }
 
 // NewNode is [Registry.NewNode] for a node that mounts nothing but local folders, as the demo's do.

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/lakecache/lakecache/api"
+	"github.com/lakecache/lakecache/internal/cluster/health"
 	"github.com/lakecache/lakecache/internal/cluster/notices"
 	"github.com/lakecache/lakecache/internal/cluster/upkeep"
 	"github.com/lakecache/lakecache/lake"
@@ -26,6 +27,7 @@ func (c *cacheNode) addNotices() {
 	c.writer.AddRoots(writableRoots(c.node.Mounts()))
 	c.tasks = append(c.tasks, c.listener.Run, c.writer.Run, c.refusals.Run)
 	c.started = append(c.started, c.listener.Started())
+	c.report(c.refusedWriteFindings)
 }
 
 func (c *cacheNode) callForget(ctx context.Context, id string, request *api.ForgetRequest) (*api.ForgetResponse, error) {
@@ -68,14 +70,36 @@ func (c *cacheNode) changing(paths ...lake.Path) (done func(), err error) {
 	}
 	if !c.writer.AwaitKnown() {
 		done()
-		return nil, fmt.Errorf("%w: this node has yet to reach most of its cluster, so other reads could miss the write; use another node", lake.ErrOrigin)
+		return nil, c.refuseWrite("has yet to reach most of its cluster", "Check --join, and start the nodes that are down. It waits for them for ten minutes.")
 	}
 	if err := c.writer.Secure(); err != nil {
 		done()
 		c.log.Warn("refusing a write that the cache folder can't record", "error", err)
-		return nil, fmt.Errorf("%w: this node's cache folder can't record the write, so other reads could miss it; use another node", lake.ErrOrigin)
+		return nil, c.refuseWrite("can't record writes in its cache folder", "Check that folder's disk.")
 	}
 	return done, nil
+}
+
+// A refusedWrite is a finding for as long as the origin's failures are.
+type refusedWrite struct {
+	cause, remedy string
+	at            time.Time
+}
+
+func (c *cacheNode) refuseWrite(cause, remedy string) error {
+	c.refusedWrite.Store(&refusedWrite{cause, remedy, time.Now()})
+	return fmt.Errorf("%w: this node %s, so other reads could miss the write; use another node", lake.ErrOrigin, cause)
+}
+
+func (c *cacheNode) refusedWriteFindings() []*api.Finding {
+	last := c.refusedWrite.Load()
+	if last == nil || time.Since(last.at) > 5*time.Minute {
+		return nil
+	}
+	return []*api.Finding{{
+		Check: "nodes", Severity: health.Problem, Kind: "writes_refused", Subject: last.cause, Remedy: last.remedy,
+		Text: "refused a write in the last 5 minutes, because it " + last.cause,
+	}}
 }
 
 // reliesOnOldChecks reports whether p's mount is set to go by checks or listings that are over a second old.

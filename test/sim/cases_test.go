@@ -79,12 +79,17 @@ func TestAReadSharesNoRefusalFromBeforeItBegan(t *testing.T) {
 }
 
 func TestANodeThatStartsCutOffNeitherHidesAWriteNorMissesOne(t *testing.T) {
-	for _, isNew := range []bool{false, true} {
+	for _, past := range []string{"new", "stopped", "given up"} {
 		calm(t, mount{writable: true, revalidateAfter: lake.Never}, nil, func(f *fault) {
 			m, c := f.guest, call{key: "db/t/a.csv", n: wholeFile}
-			if !isNew {
+			switch past {
+			case "stopped":
 				m = f.other
 				f.check(m.stop())
+			case "given up":
+				m = f.other
+				f.check(m.kill())
+				time.Sleep(11 * time.Minute)
 			}
 			cut := &rule{cuts: true, matches: func(from, to string) bool {
 				return isMember(from) && isMember(to) && (from == m.name || to == m.name)
@@ -103,7 +108,7 @@ func TestANodeThatStartsCutOffNeitherHidesAWriteNorMissesOne(t *testing.T) {
 			time.Sleep(recoverWithin)
 			writeEachWay()
 			if acked := f.model.counts["writes acknowledged"]; acked != 3 || cut.touched.Load() == 0 {
-				t.Errorf("%d writes were acknowledged after %d drops; want all but the first", acked, cut.touched.Load())
+				t.Errorf("%s: %d writes were acknowledged after %d drops; want all but the first", past, acked, cut.touched.Load())
 			}
 		})
 	}

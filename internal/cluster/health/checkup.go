@@ -3,6 +3,7 @@ package health
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -84,7 +85,10 @@ func (c *Checkup) describe(ctx context.Context, tried trials) (_ *api.CheckRespo
 			Mount: validText(f.Mount), Denied: f.Denied, Count: f.Count, LastError: validText(f.LastError), Ongoing: time.Since(f.Last) < time.Minute,
 		})
 	}
-	response.Report.Endpoints = c.Node.Endpoints(ctx)
+	response.Report.Endpoints = map[string]string{}
+	for bucket, endpoints := range c.Node.Endpoints(ctx) {
+		response.Report.Endpoints[bucket] = strings.Join(endpoints, " ")
+	}
 	return response, nil
 }
 

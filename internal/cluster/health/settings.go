@@ -91,12 +91,14 @@ func holdersOf(ids []string, byNode map[string]string) (holders map[string][]str
 func (e *examination) endpoints() {
 	holders := map[string]map[string][]string{} // by bucket, then by endpoint
 	for _, id := range e.answered() {
-		for bucket, endpoint := range e.checks[id].GetReport().GetEndpoints() {
+		for bucket, endpoints := range e.checks[id].GetReport().GetEndpoints() {
 			if holders[bucket] == nil {
 				holders[bucket] = map[string][]string{}
 			}
-			endpoint = cmp.Or(endpoint, "the default endpoint")
-			holders[bucket][endpoint] = append(holders[bucket][endpoint], id)
+			for endpoint := range strings.SplitSeq(endpoints, " ") {
+				endpoint = cmp.Or(endpoint, "the default endpoint")
+				holders[bucket][endpoint] = append(holders[bucket][endpoint], id)
+			}
 		}
 	}
 	buckets := map[string][]string{} // by the way in which the nodes are split
@@ -111,9 +113,9 @@ func (e *examination) endpoints() {
 		}
 	}
 	for split, names := range buckets {
-		ids := slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(holders[names[0]]))...)))
+		ids := slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(holders[names[0]]))...))))
 		e.note(Problem, "endpoints_differ", names[0], fmt.Sprintf("%s %s: at %s", english.PluralWord(len(names), "bucket", ""), someIDs(names), split),
-			"Give a bucket the same endpoint on every node. If those are two stores, a read may get either's bytes.", ids...)
+			"Give a bucket the same endpoint in every mount and on every node. If those are two stores, a read may get either's bytes.", ids...)
 	}
 }
 

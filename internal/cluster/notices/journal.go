@@ -24,8 +24,6 @@ type journal struct {
 	bytes int
 	// hadCompany says that the writer has had other nodes to tell, in this run or, until that is known, the last.
 	hadCompany bool
-	// known says that the other nodes take the writer to be running, and so will miss its leases.
-	known bool
 }
 
 // openJournal goes on with the log of the node's last run, if that is known to be whole.
@@ -37,7 +35,7 @@ func openJournal(cfg *Config) *journal {
 		return j
 	}
 	last := kept.GetMark()
-	j.hadCompany, j.known = kept.GetHadCompany(), last.GetState() == open
+	j.hadCompany = kept.GetHadCompany()
 	j.mark.Run, j.mark.Roots = max(time.Now().UnixNano(), last.GetRun()+1), last.GetRoots()
 	if kept.GetUnsettled() || last.GetNode() != cfg.Cache.ID() {
 		cfg.forget(last.GetRoots())
@@ -81,10 +79,6 @@ func (j *journal) save(cache Cache, unsettled bool) {
 	kept := &api.KeptWrites{Mark: j.mark, Unsettled: unsettled, HadCompany: j.hadCompany}
 	if j.mark.GetState() == closed {
 		kept.Uris = j.uris
-	}
-	if !j.known { // as the others see it, should this run crash
-		kept.Mark = proto.CloneOf(j.mark)
-		kept.Mark.State = closed
 	}
 	note, _ := proto.Marshal(kept) // paths and IDs are UTF-8
 	cache.SetNote(journalNote, note)

@@ -16,7 +16,7 @@
 // After abandonAfter, a lost writer is taken to be gone for good.
 //
 // Leases bind only the writers that a node knows to be running. So a node that has reached no seed trusts
-// nothing, and a writer that is new, or had said that it stopped, must first be heard by most nodes.
+// nothing, and a writer that has just started must first be heard by most nodes.
 //
 // [Refusals] spreads word of the files that the origin has refused, with no such promise.
 package notices

@@ -114,6 +114,7 @@ func (l *Listener) review(now time.Time) {
 	}
 	l.mu.caughtUp = t.limit == lake.Never
 	if l.adrift(now) && len(l.mu.expected) > 0 {
+		missing = max(missing, 1)
 		t.lower(l.mu.expected, 0, time.Time{})
 	}
 	switch found := l.mu.unsaid.review(l.cfg.Cache, others, snapshot.Lost, now); {

@@ -37,6 +37,7 @@ type Writer struct {
 		sync.Mutex // taken before the listener's
 		*journal
 		active   bool // a mount is or has been writable
+		known    bool // the other nodes take this one to be running, and so will miss its leases
 		links    map[string]*link
 		followed *membership.Snapshot
 
@@ -178,10 +179,7 @@ func (w *Writer) noteKnown() {
 			heard++
 		}
 	}
-	if 2*heard > 1+max(len(w.mu.links), w.listener.openWriters()) {
-		w.mu.known = true
-		w.mu.save(w.cfg.Cache, w.mu.unsettled != nil)
-	}
+	w.mu.known = 2*heard > 1+max(len(w.mu.links), w.listener.openWriters())
 }
 
 // restartLog makes every node forget all that this one could reach. It needs mu.

@@ -4,6 +4,7 @@ package ctl_test
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -172,6 +173,30 @@ func TestAnAbsentNodeIsNamedUntilItIsDismissed(t *testing.T) {
 	s.expect(0, ` of 1 node ok, 1 left`, "status")
 	s.Node("c").Restart()
 	s.awaitNo("left")
+}
+
+func TestProfilesThatSplitABucketAreAProblem(t *testing.T) {
+	s := newSite(t).open()
+	var profiles string
+	for _, name := range []string{"p1", "p2"} {
+		profiles += "[profile " + name + "]\naws_access_key_id=test\naws_secret_access_key=test\nendpoint_url=" + s.store().URL + "\n"
+	}
+	s.Env = append(s.Env, "AWS_CONFIG_FILE="+s.write("aws-config", profiles))
+	s.AddNode("a", "--mount=one=s3://far?profile=p1", "--mount=two=s3://far?profile=p2")
+	s.start().shownAlike(0, "problem", "endpoints_differ", `a: bucket far: at http\S+ on a and http\S+ on a`)
+}
+
+func TestARefusedWriteIsAProblem(t *testing.T) {
+	s := newSite(t).open()
+	origin := s.store()
+	noSeed, err := net.Listen("tcp", "127.0.0.1:0")
+	s.check(err)
+	s.check(noSeed.Close())
+	a := s.AddNode("a", origin.mount()+"&writable&immutable_for=1h", "--join", noSeed.Addr().String())
+	if _, body := s.Do("PUT", s.URL(a.HTTP, "/far/f"), nil); !strings.Contains(string(body), "yet to reach most of its cluster") {
+		t.Fatalf("a write through a node that has reached no seed gave %s", body)
+	}
+	s.start().shownAlike(0, "problem", "writes_refused", `a: refused a write in the last 5 minutes, because it has yet to reach`)
 }
 
 func TestTwinsAndSplitEndpointsAreProblems(t *testing.T) {
