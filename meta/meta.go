@@ -37,6 +37,7 @@ type DB struct {
 	path string
 	log  *slog.Logger
 	wake chan struct{}
+	hung func() bool
 
 	// turn holds a token while someone is using the file. It guards the fields below it.
 	turn   chan struct{}
@@ -61,7 +62,7 @@ type DB struct {
 func Open(path string, log *slog.Logger, each func(Record)) *DB {
 	log = cmp.Or(log, slog.New(slog.DiscardHandler)).With("path", path)
 	db := &DB{path: path, log: log, wake: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
-	db.mu.notes = map[string][]byte{}
+	db.hung, db.mu.notes = func() bool { return false }, map[string][]byte{}
 
 	if err := db.open(); err != nil {
 		log.Error("can't open the metadata file; cached files won't survive a restart until it works", "error", err)
@@ -106,6 +107,10 @@ func (db *DB) discard(why error) {
 	}
 	os.Remove(db.path)
 }
+
+// SpareWhile keeps changes pending while hung says that the disk hangs. A sync that has begun there can't be
+// interrupted, and the process can't end before it does. Call it before Run.
+func (db *DB) SpareWhile(hung func() bool) { db.hung = hung }
 
 // Put saves r in place of any record with its URI. It doesn't wait: while Run is running, the record
 // is on disk a tenth of a second and one commit later.
@@ -225,6 +230,9 @@ func (db *DB) flush() error {
 }
 
 func (db *DB) write(batch backlog) error {
+	if db.hung() {
+		return errHung
+	}
 	if db.file != nil && !db.file.isAt(db.path) {
 		db.log.Warn("the metadata file has been deleted or moved; starting a new one")
 		db.file.db.Close()

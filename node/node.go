@@ -149,6 +149,7 @@ func (n *Node) openDisk() (err error) {
 		}
 		n.catalog.Load(r).SetTTL(ttls[r.Scope])
 	})
+	n.db.SpareWhile(n.store.MetaHung)
 	n.catalog.Attach(n.store, n.db)
 	return nil
 }

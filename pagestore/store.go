@@ -238,6 +238,12 @@ func (s *Store) await(wg *sync.WaitGroup) {
 // MetaPath returns where the caller should keep its metadata. That file counts in the capacity.
 func (s *Store) MetaPath() string { return filepath.Join(s.metaDisk.dir, metaName) }
 
+// MetaHung reports whether that file's disk is out of service because it hangs. It takes no lock.
+func (s *Store) MetaHung() bool {
+	fault := s.metaDisk.fault.Load()
+	return fault != nil && errors.Is(*fault, errHung)
+}
+
 // Available reports whether any disk is in service. It takes no lock.
 func (s *Store) Available() bool { return slices.ContainsFunc(s.disks, (*disk).inService) }
 
