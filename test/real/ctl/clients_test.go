@@ -47,13 +47,13 @@ func TestHealthIsAnsweredThroughAFloodOfConnections(t *testing.T) {
 func TestAClientThatHalfClosesGetsItsBytes(t *testing.T) {
 	s := newSite(t).open()
 	origin := s.store()
-	origin.delay.Store(int64(time.Second))
+	origin.delay.Store(int64(time.Second / 3))
 	a := s.AddNode("a", origin.mount(), "--webhdfs", "127.0.0.1:0", "--webhdfs-mount", "far")
 	// Each names another file, so that each waits for the origin.
 	for _, c := range []struct{ address, target, want string }{
 		{a.HTTP, "/far/f", s.data},
 		{a.WebHDFS, "/webhdfs/v1/far/g?op=OPEN&data=true", s.data},
-		{a.Admin, "/v1/locate?path=far/h", `"far/h"`},
+		{a.Admin, "/v1/stat?path=far/h", `"far/h"`},
 	} {
 		conn := s.dial(c.address)
 		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n", c.target)

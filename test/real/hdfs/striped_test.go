@@ -119,9 +119,16 @@ func TestErasureCodedFilesOutlastAnyDatanode(t *testing.T) {
 					touched.Add(int64(len(p)))
 					return fail(c, p)
 				}}
-				checkRanges(t, f.open("", hdfs.Config{Dial: n.dial, RetryFor: time.Nanosecond}), files)
-				if touched.Load() == 0 {
-					t.Errorf("datanode %d was never asked", i)
+				o := f.open("", hdfs.Config{Dial: n.dial, RetryFor: time.Nanosecond})
+				checkRanges(t, o, files)
+				// The namenode may have given it nothing but parity so far.
+				for more := 0; touched.Load() == 0; more++ {
+					if more == 50 {
+						t.Fatalf("datanode %d was never asked", i)
+					}
+					key, data := fmt.Sprint("more", i, more), origintest.Bytes(byte(more), 2*blockBytes)
+					must(t, store.Put(key, data))
+					checkRanges(t, o, map[string][]byte{key: data})
 				}
 			}
 

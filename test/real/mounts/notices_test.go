@@ -175,14 +175,16 @@ func TestNotices(t *testing.T) {
 		s, tap := writableSite(t, server, never)
 		old := s.AddReleasedNode("old")
 		s.Start("a")
-		s.warm(tap)
+		for i := range 10 {
+			s.expect("200 old", "GET", old, object(i), "")
+			s.expect("200 old", "GET", s.Node("a"), object(i), "")
+		}
 		s.check(old.Signal(syscall.SIGSTOP))
 		s.change(s.Node("a"))
 		s.check(old.Signal(syscall.SIGCONT))
 		cluster.Eventually(t, "the released node has heard", func() bool { return strings.HasPrefix(send("HEAD", old, object(5), ""), "404") })
 		s.expectChanged(old)
 
-		s.awaitTrust(s.Node("a"), tap)
 		s.expect("200", "PUT", old, object(7), "heard")
 		s.expect("200 heard", "GET", s.Node("a"), object(7), "")
 
@@ -190,6 +192,9 @@ func TestNotices(t *testing.T) {
 		s.expect("200", "PUT", old, object(7), "missed")
 		s.check(s.Node("a").Signal(syscall.SIGCONT))
 		s.expect("200 missed", "GET", s.Node("a"), object(7), "")
+
+		s.check(old.Stop())
+		s.awaitTrust(s.Node("a"), tap)
 	})
 }
 
