@@ -114,6 +114,26 @@ func TestANodeThatStartsCutOffNeitherHidesAWriteNorMissesOne(t *testing.T) {
 	}
 }
 
+func TestANodeThatTheOthersLeftMissesNoWriteOnceTheyAreBack(t *testing.T) {
+	calm(t, mount{writable: true, revalidateAfter: lake.Never}, nil, func(f *fault) {
+		left, others, c := f.nodes[2], f.nodes[:2], call{key: "db/t/a.csv", n: wholeFile}
+		f.check(each(others, (*machine).stop))
+		time.Sleep(recoverWithin)
+		f.read(c, left)
+		cut := &rule{cuts: true, matches: func(from, to string) bool {
+			return isMember(from) && isMember(to) && (from == left.name || to == left.name)
+		}}
+		defer f.fabric.impose(cut)()
+		f.check(each(others, (*machine).start))
+		time.Sleep(recoverWithin)
+		f.write(c, others[0], f.random)
+		f.read(c, left)
+		if acked := f.model.counts["writes acknowledged"]; acked != 1 || cut.touched.Load() == 0 {
+			t.Errorf("%d writes were acknowledged after %d drops; want one", acked, cut.touched.Load())
+		}
+	})
+}
+
 // A node that gives up on the shortcut to an owner reads again over gRPC, and the owner counts both reads.
 func TestOnASlowNetworkAHitCountsOnceIfTheStallTimeoutAllowsForIt(t *testing.T) {
 	calm(t, mount{revalidateAfter: time.Minute}, []string{"--stall-timeout=2s", "--replica-hits=3"}, func(f *fault) {

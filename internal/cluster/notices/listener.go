@@ -49,6 +49,7 @@ type writer struct {
 	mark      *api.WriterMark
 	leaseEnds time.Time
 	heardOf   time.Time // when it last had a lease, or was learned of
+	closedAt  time.Time // when it was last known to stop, in this run
 	hasLost   []string  // the writers that it has lost, by the notice that gave the lease
 
 	lost        bool      // silent for a while, and gone from the gossip
@@ -180,6 +181,9 @@ func (l *Listener) hearOf(w *writer, news *api.WriterMark, now time.Time) {
 func (l *Listener) keep(w *writer, mark *api.WriterMark) {
 	if proto.Equal(w.mark, mark) {
 		return
+	}
+	if w.mark.GetState() == open && mark.GetState() == closed && len(w.mark.GetRoots()) > 0 {
+		w.closedAt = time.Now()
 	}
 	w.mark = mark
 	note, _ := proto.Marshal(mark) // it came in a message

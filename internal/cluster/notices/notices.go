@@ -15,8 +15,8 @@
 // half of the nodes, not counting those that have lately said so, waits that long before it acknowledges.
 // After abandonAfter, a lost writer is taken to be gone for good.
 //
-// Leases bind only the writers that a node knows to be running. So a node that has reached no seed trusts
-// nothing, and a writer that has just started must first be heard by most nodes.
+// Leases bind only the writers that a node knows to be running. So a writer that has just started must first
+// be heard by most nodes, and a node trusts nothing if it has reached no seed, or if most have lately stopped.
 //
 // [Refusals] spreads word of the files that the origin has refused, with no such promise.
 package notices

@@ -117,6 +117,10 @@ func (l *Listener) review(now time.Time) {
 		missing = max(missing, 1)
 		t.lower(l.mu.expected, 0, time.Time{})
 	}
+	for _, w := range l.outnumbering(now) {
+		missing++
+		t.lower(union(w.roots(), l.mu.expected), 0, time.Time{})
+	}
 	switch found := l.mu.unsaid.review(l.cfg.Cache, others, snapshot.Lost, now); {
 	case found && len(l.mu.expected) > 0: // their mounts are likely to be writable too
 		t.lower(l.mu.expected, 0, time.Time{})
@@ -133,6 +137,27 @@ func (l *Listener) review(now time.Time) {
 // adrift reports whether there may be a cluster, with writers, that this node has yet to find.
 func (l *Listener) adrift(now time.Time) bool {
 	return !l.cfg.Seeded() && now.Sub(l.began) < abandonAfter
+}
+
+// outnumbering returns the writers that have lately stopped, if they and the silent ones are a majority. They
+// could start again out of this node's reach, and would not wait for it. It needs mu.
+func (l *Listener) outnumbering(now time.Time) (stopped []*writer) {
+	lead := 1 // of this node's side
+	for _, w := range l.mu.writers {
+		switch {
+		case now.Before(w.leaseEnds):
+			lead++
+		case w.mark.GetState() == open:
+			lead--
+		case w.mark.GetState() == closed && now.Sub(w.closedAt) < abandonAfter:
+			lead--
+			stopped = append(stopped, w)
+		}
+	}
+	if lead >= 0 {
+		return nil
+	}
+	return stopped
 }
 
 // abandon stops waiting for a writer that went without saying what it last wrote. It needs mu.
