@@ -79,7 +79,7 @@ sim:
 	$(TEST) -count 1 -timeout 60m -v -run TestSimulation ./test/sim -args $(SIM)
 
 sim-planted:
-	$(TEST) -tags chaos -count 1 -timeout 30m -v -run TestPlantedBugs ./test/sim
+	$(TEST) -tags chaos -count 1 -timeout 30m -v -run 'TestEachFaultAlone|TestPlantedBugs' ./test/sim
 
 generate:
 	test/install.sh lint

@@ -142,6 +142,9 @@ func (m *model) judgeAnswer(c *call, mount mount, f *file) error {
 	if c.stale && !inOutage {
 		return fmt.Errorf("%w: the origin was well", errTooStale)
 	}
+	if age := c.began.Sub(f.lastShown(v)); c.stale && !c.lists && age > mount.staleFor(c) {
+		return fmt.Errorf("%w: the origin last showed it %v before, and %v is allowed", errTooStale, age, mount.staleFor(c))
+	}
 	if err := m.judgePurges(c, mount, f, later); err != nil || len(later) == 0 {
 		return err
 	}
@@ -170,6 +173,16 @@ func (m *model) judgeAnswer(c *call, mount mount, f *file) error {
 		return fmt.Errorf("%w: it had been replaced %v before, and %v is allowed", errTooStale, age, allowed)
 	}
 	return nil
+}
+
+// lastShown returns when any node last had word of v from the origin.
+func (f *file) lastShown(v *version) time.Time {
+	for _, a := range slices.Backward(f.answers) {
+		if a.version == v && a.at.After(v.listed) {
+			return a.at
+		}
+	}
+	return v.listed
 }
 
 func (c *call) shows(v *version) bool {

@@ -239,5 +239,6 @@ func (w *world) write(c call, m *machine, random *rand.Rand) {
 	}
 	if head != nil && head.status < 300 {
 		w.check(w.model.acknowledge(&c))
+		time.Sleep(time.Microsecond) // so that the model sees the caller's next call as a later one
 	}
 }

@@ -15,6 +15,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/lakecache/lakecache/lake"
 )
 
 // buildWithBugs returns this package's test binary, built from an overlay in which $PLANTED picks a bug.
@@ -37,7 +40,7 @@ func buildWithBugs(t *testing.T) (binary string) {
 		t.Fatal(err)
 	}
 	binary = filepath.Join(dir, "sim")
-	build := exec.Command("go", "test", "-vet=off", "-c", "-o", binary, "-overlay", filepath.Join(dir, "overlay.json"), "./test/sim")
+	build := exec.Command("go", "test", "-vet=off", "-tags", "chaos", "-c", "-o", binary, "-overlay", filepath.Join(dir, "overlay.json"), "./test/sim")
 	build.Dir = "../.."
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("build with the bugs: %v\n%s", err, out)
@@ -45,13 +48,34 @@ func buildWithBugs(t *testing.T) (binary string) {
 	return binary
 }
 
-// Each bug gets the same seeds as any run, and must be caught as what it is within 2,000 faults.
+// A busy cluster can mend a mistake before a call meets it, so each kind of fault also comes alone.
+func TestEachFaultAlone(t *testing.T) {
+	for _, k := range kinds() {
+		for _, revalidateAfter := range []time.Duration{time.Second, lake.Never} {
+			calm(t, mount{writable: true, revalidateAfter: revalidateAfter, staleIfError: time.Hour}, []string{"--fill=local"}, func(f *fault) {
+				readAll := func() {
+					for _, key := range keys() {
+						f.readAtEach(call{key: key, n: wholeFile})
+					}
+				}
+				readAll()
+				if err := k.apply(f); !errors.Is(err, errUnfelt) {
+					f.check(err)
+				}
+				time.Sleep(recoverWithin)
+				readAll()
+			})
+		}
+	}
+}
+
+// Each bug gets the same tests and seeds, and must be caught as what it is.
 func TestPlantedBugs(t *testing.T) {
 	binary := buildWithBugs(t)
 	for _, b := range bugs() {
 		t.Run(b.name, func(t *testing.T) {
 			t.Parallel()
-			run := exec.Command(binary, "-test.run=TestSimulation", "-faults=2000")
+			run := exec.Command(binary, "-test.run=TestEachFaultAlone|TestSimulation", "-test.failfast", "-faults=2000")
 			run.Env = append(os.Environ(), "PLANTED="+b.name, "TMPDIR="+t.TempDir())
 			out, err := run.CombinedOutput()
 			caught := regexp.MustCompile(`seed \d+: ` + b.want.Error() + `.*`).Find(out)
