@@ -3,7 +3,6 @@ package meta
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -99,7 +98,7 @@ func (f *file) isAt(path string) bool {
 func (f *file) load() (records []*Record, bad int, err error) {
 	err = guard(func() error {
 		return f.db.View(func(tx *bolt.Tx) error {
-			if err := f.checkPages(tx); err != nil {
+			if err := errors.Join(f.checkPages(tx), f.checkRoot(tx)); err != nil {
 				return err
 			}
 			b := tx.Bucket(bucket)
@@ -123,48 +122,6 @@ func (f *file) load() (records []*Record, bad int, err error) {
 		})
 	})
 	return records, bad, err
-}
-
-// checkPages looks for the damage that guard can't catch, because bbolt answers it by taking all
-// memory: a page that claims to be longer than the file, and a loop in the tree.
-func (f *file) checkPages(tx *bolt.Tx) error {
-	const headerBytes, childBytes, childIDOffset = 16, 16, 8 // the layout of a branch page
-	pageBytes := int64(f.db.Info().PageSize)
-	total := int(tx.Size() / pageBytes)
-	parent := map[uint64]uint64{}
-	for id := 2; id < total; id++ { // 0 and 1 have checksums
-		page, err := tx.Page(id)
-		if err != nil {
-			return err
-		}
-		if page.Type == "free" {
-			continue
-		}
-		if id+page.OverflowCount >= total {
-			return fmt.Errorf("%w: page %d runs past the end", errDamaged, id)
-		}
-		if page.Type == "branch" {
-			children := make([]byte, max(page.Count, 1)*childBytes)
-			if _, err := f.os.ReadAt(children, int64(id)*pageBytes+headerBytes); err != nil {
-				return err
-			}
-			for element := range slices.Chunk(children, childBytes) {
-				child := binary.NativeEndian.Uint64(element[childIDOffset:])
-				_, shared := parent[child]
-				// The links so far have no loop, so this climb ends.
-				above, ok := uint64(id), true
-				for ok && above != child {
-					above, ok = parent[above]
-				}
-				if shared || ok {
-					return fmt.Errorf("%w: page %d is reached twice", errDamaged, child)
-				}
-				parent[child] = uint64(id)
-			}
-		}
-		id += page.OverflowCount
-	}
-	return nil
 }
 
 // write commits the changes in one transaction, if need be to an emptied file.

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -309,6 +310,32 @@ func TestDamagedFile(t *testing.T) {
 		}
 		if noticed == 0 {
 			t.Error("no flip did any harm")
+		}
+	})
+}
+
+func TestNoOffsetInASmallFileIsFollowedIntoTheHeap(t *testing.T) {
+	path, want := create(t, 2)
+	good, err := os.ReadFile(path)
+	must(t, err)
+	element := bytes.LastIndex(good, bucket) + len(bucket) + bucketBytes + headerBytes
+	for _, field := range []int{4, 8, 12} { // the key's offset and length, and the value's length
+		b := bytes.Clone(good)
+		binary.NativeEndian.PutUint32(b[element+field:], 1<<28)
+		if _, log := survives(t, b, want); !strings.Contains(log, "points beyond itself") {
+			t.Errorf("with the field at %d damaged, the log says %s", field, log)
+		}
+	}
+}
+
+func FuzzLeafValues(f *testing.F) {
+	f.Add([]byte("\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x10\x00\x00\x00\x01\x00\x00\x00\x01\x00\x00\x00kv"))
+	f.Fuzz(func(t *testing.T, page []byte) {
+		values, _ := leafValues(slices.Clip(page))
+		for _, value := range values {
+			if !bytes.Contains(page, value) {
+				t.Errorf("%q is not in the page", value)
+			}
 		}
 	})
 }
