@@ -44,9 +44,10 @@ type Question struct {
 
 type stat struct {
 	Mark
-	era   uint64
-	shard *shard
-	entry *entry
+	era     uint64
+	fetches bool // as its way does
+	shard   *shard
+	entry   *entry
 
 	waiters int // guarded by the shard's lock
 	cancel  context.CancelFunc
@@ -78,13 +79,12 @@ func (t *Table) Check(ctx context.Context, q *Question) (*File, error) {
 	}
 	for try := 0; ; try++ {
 		way, allowance := q.Ways[min(try, len(q.Ways)-1)], t.Allowance(q.URI, maxAge)
-		find := func(ctx context.Context) (*File, time.Duration, error) { return way.Find(ctx, allowance) }
-		st, ok := t.join(q.Path, q.Era, usable, false, find)
+		st, ok := t.join(q.Path, q.Era, usable, false, way, allowance)
 		if !ok {
 			if err := await.Within(ctx, st.done, q.Watcher, queuePatience-st.Age()); err != nil {
 				return nil, err
 			}
-			st, _ = t.join(q.Path, q.Era, usable, true, find)
+			st, _ = t.join(q.Path, q.Era, usable, true, way, allowance)
 		}
 		switch stale, err := t.await(ctx, q, st, way); {
 		case errors.Is(err, ErrNoWay):
@@ -104,7 +104,8 @@ func (t *Table) Check(ctx context.Context, q *Question) (*File, error) {
 // await waits for a stat that the caller has joined, and leaves it. It returns neither a stale file
 // nor an error if the stat has found a version.
 func (t *Table) await(ctx context.Context, q *Question, st *stat, way Way) (stale *File, err error) {
-	if a := t.answer(q.Path); a != nil && a.file.StaleFor > 0 && !way.Fetches {
+	fetches := way.Fetches && st.fetches // which may be another question's
+	if a := t.answer(q.Path); a != nil && a.file.StaleFor > 0 && !fetches {
 		patience := a.patience(q.Pace) - time.Since(st.at)
 		for ; await.Within(ctx, st.done, q.Watcher, patience) == nil && !await.Closed(st.done); patience = fallbackPause {
 			if a = t.fallback(q); a != nil {
@@ -118,7 +119,7 @@ func (t *Table) await(ctx context.Context, q *Question, st *stat, way Way) (stal
 	if err := await.Done(ctx, st.done, q.Watcher); err != nil {
 		return nil, err
 	}
-	if errors.Is(st.err, lake.ErrOrigin) && !way.Fetches {
+	if errors.Is(st.err, lake.ErrOrigin) && !fetches {
 		if a := t.fallback(q); a != nil {
 			return a.goStale(), nil
 		}
@@ -137,9 +138,7 @@ func (t *Table) linger(st *stat, limit time.Duration, after func()) {
 
 // join returns a usable stat of p, which the caller must leave, and starts one if none is running. If
 // an unusable one is running, it returns that and false, unless told to overtake it.
-func (t *Table) join(
-	p lake.Path, era uint64, usable func(*stat) bool, overtake bool, find func(context.Context) (*File, time.Duration, error),
-) (*stat, bool) {
+func (t *Table) join(p lake.Path, era uint64, usable func(*stat) bool, overtake bool, way Way, maxAge time.Duration) (*stat, bool) {
 	s := t.shard(p)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -151,13 +150,13 @@ func (t *Table) join(
 		return st, false
 	}
 	wanted, cancel := context.WithCancel(context.Background())
-	st := &stat{Mark: t.Now(), era: era, shard: s, entry: e, waiters: 1, cancel: cancel, done: make(chan struct{})}
+	st := &stat{Mark: t.Now(), era: era, fetches: way.Fetches, shard: s, entry: e, waiters: 1, cancel: cancel, done: make(chan struct{})}
 	e.newest = st
 	e.running++
 	t.cfg.Go(func(ctx context.Context) {
 		defer close(st.done)
 		defer context.AfterFunc(ctx, cancel)()
-		st.file, st.age, st.err = find(wanted)
+		st.file, st.age, st.err = way.Find(wanted, maxAge)
 		news, refused := t.settle(p, st)
 		if refused != nil {
 			t.cfg.Refused(refused)

@@ -122,9 +122,10 @@ func (t *Table) refresh(a *answer, now time.Time, terms Terms) {
 		return
 	}
 	file, maxAge := a.file, t.Allowance(a.file.URI, due)
-	st, _ := t.join(file.Path, file.Era, func(*stat) bool { return true }, false, func(ctx context.Context) (*File, time.Duration, error) {
+	way := Way{Find: func(ctx context.Context, maxAge time.Duration) (*File, time.Duration, error) {
 		return t.cfg.Refresh(ctx, file, maxAge)
-	})
+	}}
+	st, _ := t.join(file.Path, file.Era, func(*stat) bool { return true }, false, way, maxAge)
 	t.refreshing.Add(1)
 	t.linger(st, refreshTimeout, func() { t.refreshing.Add(-1) })
 }

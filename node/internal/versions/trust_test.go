@@ -195,6 +195,19 @@ func TestStaleAnswersArePrompt(t *testing.T) {
 	}
 }
 
+func TestAMissThatSharesAFailingStatIsServedStale(t *testing.T) {
+	inBubble(t, brief, func(t *testing.T, s *site) {
+		s.get("m/f")
+		s.set("b", lake.ErrOrigin)
+		time.Sleep(time.Minute)
+		var first sync.WaitGroup
+		defer first.Wait()
+		first.Go(func() { s.get("m/f") })
+		time.Sleep(latency / 2)
+		expect(t, "stale-a/10ms", s.get("m/f", func(q *Question) { q.Ways[0].Fetches = true }))
+	})
+}
+
 func TestWhatIsNeverServedStale(t *testing.T) {
 	answer := func(err error) func(*site) {
 		return func(s *site) {
