@@ -222,20 +222,25 @@ func fillDisk(f *fault) error {
 func drain(f *fault) error {
 	m := f.victims[0]
 	var progress api.DrainResponse
+	ask := func(action api.DrainAction) error {
+		return m.call("/v1/drain", &api.DrainRequest{Action: action}, &progress)
+	}
 	err := f.world().until("it is drained", func() bool {
-		// Starting again resumes one that has failed, as it may while its inheritors are away.
 		if m.call("/v1/drain", &api.DrainRequest{}, &progress) == nil && progress.GetState() == api.DrainState_DRAIN_STATE_DRAINED {
 			return true
 		}
-		if state := progress.GetState(); state == api.DrainState_DRAIN_STATE_SERVING || state == api.DrainState_DRAIN_STATE_FAILED {
-			_ = m.call("/v1/drain", &api.DrainRequest{Action: api.DrainAction_DRAIN_ACTION_START}, &progress)
+		// It rightly fails while its heirs are away or full, and is then forced. The release can only start again.
+		switch state := progress.GetState(); {
+		case state == api.DrainState_DRAIN_STATE_FAILED && ask(api.DrainAction_DRAIN_ACTION_FORCE) == nil:
+		case state == api.DrainState_DRAIN_STATE_FAILED, state == api.DrainState_DRAIN_STATE_SERVING:
+			_ = ask(api.DrainAction_DRAIN_ACTION_START)
 		}
 		return false
 	})
 	if _, unready := m.fetch(patience, "/readyz", nil); err != nil || unready == nil {
 		return errors.Join(err, fmt.Errorf("it is still ready, at %v", &progress))
 	}
-	return m.call("/v1/drain", &api.DrainRequest{Action: api.DrainAction_DRAIN_ACTION_CANCEL}, &progress)
+	return ask(api.DrainAction_DRAIN_ACTION_CANCEL)
 }
 
 func purge(f *fault) error {
