@@ -84,8 +84,8 @@ func (e *engine) checkLocality(t *testing.T, table string, w wideTable) {
 	local := float64(warm["hitBytes"]) / float64(warm.served())
 	t.Logf("%s: %.1f%% of %d warm bytes were local; the first worker read %d; %d requests to MinIO for data files", table, 100*local, warm.served(), first, requests)
 	var allowed int64
-	if strings.HasPrefix(table, "cached_hive.") { // a node may check once more a version that is named by its time
-		allowed = int64(len(w.lengths))
+	if strings.HasPrefix(table, "cached_hive.") { // each of the two nodes may check once more a version that is named by its time
+		allowed = 2 * int64(len(w.lengths))
 	}
 	if cold["fetchedBytes"] < cold.served()/2 || !(local >= 0.98) || requests > allowed {
 		t.Errorf("cold %v, warm %v; the last request was %v", cold, warm, e.lastDataRequest.Load())
