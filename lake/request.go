@@ -28,6 +28,9 @@ type Request struct {
 	// Range is what the caller is about to copy, if it knows. A node that must ask the origin for the
 	// version can then get those bytes in the same request.
 	Range Range
+	// Guessing says that the caller can't tell where its own client will stop. The node then prefetches
+	// no more than each copy's length.
+	Guessing bool
 	// Checksums says that the caller reads the whole file, and wants the checksums that the origin stores.
 	Checksums bool
 	// FilesOnly lets a folder pass for [ErrNotFound], which can save the origin a request.

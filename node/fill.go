@@ -42,6 +42,9 @@ func (r *read) receive(end int64, verdict admission) error {
 	wanted := fill.Read{Span: fill.Span{Off: r.pos, End: end}, Durable: r.request.Purpose == lake.Upkeep, Aside: r.aside}
 	if file.Keep && r.isDemand() && end == r.end {
 		wanted.PrefetchTo = r.node.ownedUntil(r.version.Path, end-1, r.Info().Length)
+		if r.request.Guessing {
+			wanted.PrefetchTo = min(wanted.PrefetchTo, end+wanted.Len())
+		}
 	}
 	reader := r.node.filler.Open(file, wanted)
 	defer func() {

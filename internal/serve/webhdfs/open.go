@@ -94,7 +94,7 @@ func (c *call) seek(off, n int64) error {
 // send streams n bytes from off, or all the rest if n is negative. It returns an error only while
 // nothing has been sent; after that a failure breaks the connection.
 func (c *call) send(request lake.Request, off, n int64) error {
-	request.End = max(off, off+n) // off, if the sum overflows
+	request.End, request.Guessing = max(off, off+n), n < 0 // off, if the sum overflows
 	file, err := c.Node.Open(c.r.Context(), request)
 	if err != nil {
 		return err
@@ -129,13 +129,13 @@ type stream struct {
 }
 
 // copyAsConsumed copies a range of which the client may want only the start. Each step is asked of
-// the node only when the socket has taken the one before, and is a page or a quarter of what has been
+// the node only when the socket has taken the one before, and is a page or an eighth of what has been
 // taken, so a long scan makes large origin requests and a short one wastes little. The node may fetch
-// ahead of the steps, as it does for any scan.
+// one step ahead.
 func (s *stream) copyAsConsumed(file *node.File, start int64) error {
 	page := s.call.Node.PageBytes()
 	for off, end := start, start+s.length; off < end; {
-		step := min((off-start)/4, maxStepBytes)
+		step := min((off-start)/8, maxStepBytes)
 		next := min(end, (off+max(step, page))/page*page)
 		if _, err := file.Copy(s.call.r.Context(), s, off, next-off); err != nil {
 			return err
