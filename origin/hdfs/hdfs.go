@@ -70,7 +70,8 @@ func (o *Origin) Stat(ctx context.Context, key string) (lake.Info, error) {
 		if err := s.measureIfOpen(name, file, &info); err != nil || !info.SettlesAt.IsZero() {
 			return err
 		}
-		if !tree.MayJustHaveClosed(info.Length, int64(status(file).GetBlocksize())) {
+		// Of an open file the namenode counts only whole blocks, and its writer may have closed it since the first look.
+		if info.Length%max(int64(status(file).GetBlocksize()), 1) != 0 {
 			return nil
 		}
 		if file, err = o.stat(s, name); err != nil {

@@ -106,25 +106,29 @@ func (o *Origin) readableLength(ctx context.Context, name string, length int64) 
 	})
 }
 
-// mayBeOpen asks whether a file is being written. If the server won't say, that is left for a read to find
-// out, unless the file is empty, which no read follows.
-func (o *Origin) mayBeOpen(ctx context.Context, name string, length int64) (bool, error) {
+// mayBeOpen asks whether a file is being written, and if not, whether it was closed only after it had that
+// length. If the server won't say, that is left for a read to find out, unless the file is empty, which no
+// read follows.
+func (o *Origin) mayBeOpen(ctx context.Context, name string, length int64) (open, justClosed bool, err error) {
 	if !o.hidesWriters.Load() {
 		var answer struct {
-			LocatedBlocks *struct{ IsUnderConstruction bool }
+			LocatedBlocks *struct {
+				IsUnderConstruction bool
+				FileLength          int64
+			}
 		}
 		err := o.servers.ask(ctx, lake.CallHead, name, url.Values{"op": {"GET_BLOCK_LOCATIONS"}, "length": {"1"}}, &answer)
-		switch {
-		case err == nil && answer.LocatedBlocks != nil:
-			return answer.LocatedBlocks.IsUnderConstruction, nil
+		switch blocks := answer.LocatedBlocks; {
+		case err == nil && blocks != nil:
+			return blocks.IsUnderConstruction, !blocks.IsUnderConstruction && blocks.FileLength != length, nil
 		case errors.Is(err, lake.ErrDenied): // and so will a read be
-			return false, nil
+			return false, false, nil
 		case err != nil && !lacksOperation(err):
-			return false, err
+			return false, false, err
 		}
 		o.hidesWriters.Store(true)
 	}
-	return length == 0, nil
+	return length == 0, false, nil
 }
 
 // lacksOperation tells a server that doesn't know a call from a gateway that is out of order for now.

@@ -68,9 +68,9 @@ func (o *Origin) Close() error {
 
 // A status is Hadoop's FileStatus.
 type status struct {
-	PathSuffix, Type, Owner, Group, Permission  string
-	FileID, ModificationTime, Length, BlockSize int64
-	EncBit                                      bool
+	PathSuffix, Type, Owner, Group, Permission string
+	FileID, ModificationTime, Length           int64
+	EncBit                                     bool
 }
 
 func (s *status) isFolder() bool { return s.Type == "DIRECTORY" }
@@ -105,14 +105,14 @@ func (o *Origin) describe(s *status) lake.Info {
 func (o *Origin) Stat(ctx context.Context, key string) (info lake.Info, err error) {
 	err = o.on("stat", key, func(name string) error {
 		file, err := o.stat(ctx, name)
-		var open bool
+		var open, justClosed bool
 		if err == nil && !file.isFolder() {
-			open, err = o.mayBeOpen(ctx, name, file.Length)
+			open, justClosed, err = o.mayBeOpen(ctx, name, file.Length)
 		}
 		switch {
 		case open:
 			file.Length, err = o.readableLength(ctx, name, file.Length)
-		case err == nil && !file.isFolder() && tree.MayJustHaveClosed(file.Length, file.BlockSize):
+		case justClosed:
 			file, err = o.stat(ctx, name)
 		}
 		if err != nil {

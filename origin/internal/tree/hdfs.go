@@ -15,12 +15,6 @@ const UploadPrefix = ".lakecache-upload-"
 // OpenFileSettling keeps a node from caching a file that is being written, or trusting its length for long.
 const OpenFileSettling = time.Minute
 
-// MayJustHaveClosed reports whether a length, which the namenode gave before it called the file closed, needs
-// a second look. Of a new file that is still open, a namenode counts only the whole blocks.
-func MayJustHaveClosed(length, blockBytes int64) bool {
-	return length == 0 || blockBytes > 0 && length%blockBytes == 0
-}
-
 var errReserved = fmt.Errorf("%w: /.reserved is not part of any mount", lake.ErrDenied)
 
 // HDFSName returns the whole path of a key in HDFS.
