@@ -154,7 +154,7 @@ func (r *read) fillFile(verdict admission) fill.File {
 	always := r.request.Purpose == lake.Upkeep
 	return fill.File{
 		Object: r.version.Object, Length: r.Info().Length, Share: r.mount.share,
-		Source: source{file, r.scope, r.copyHolders(verdict)}, Store: pages{file, r.scope, r.bypass, always},
+		Source: source{file, r.scope, r.copyHolders(verdict)}, Store: pages{file, r.scope, r.bypass, always, r.within},
 		Keep: verdict.keep, Always: always, Streams: r.mount.gate.Streams(),
 	}
 }
@@ -165,6 +165,7 @@ type pages struct {
 	scope  lake.Scope
 	bypass bool
 	always bool // whether to write even what eviction would decline
+	within *catalog.Fill
 }
 
 func (p pages) Held(off int64) fill.Span {
@@ -175,6 +176,9 @@ func (p pages) Held(off int64) fill.Span {
 }
 
 func (p pages) Begin() fill.Writer {
+	if p.within != nil {
+		return pageWriter{p, p.within.Branch(), true}
+	}
 	w := pageWriter{pages: p}
 	w.fill, w.admitted = p.beginFill(p.scope, 0)
 	return w

@@ -102,11 +102,14 @@ func (l *footerLoad) Read(ctx context.Context, large func(context.Context) error
 }
 
 func (l *footerLoad) read(ctx context.Context, p []byte, off int64) error {
-	if l.behind != nil && (!l.admitted || l.entry.Dropped()) { // a fetch now would undo a purge
+	if l.behind != nil && (!l.admitted || l.entry.Dropped()) {
 		return fill.ErrNotKept
 	}
 	r := l.begin(ctx, &sliceSink{free: p}, off, int64(len(p)))
 	r.aside, r.noPages = true, l.behind == nil || lake.Section(off) != l.lastSection()
+	if l.admitted {
+		r.within = &l.entry
+	}
 	err := r.run()
 	l.mu.Lock()
 	defer l.mu.Unlock()

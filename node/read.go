@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lakecache/lakecache/lake"
+	"github.com/lakecache/lakecache/node/internal/catalog"
 	"github.com/lakecache/lakecache/node/internal/fill"
 	"github.com/lakecache/lakecache/node/internal/stats"
 	"github.com/lakecache/lakecache/pagestore"
@@ -28,6 +29,8 @@ type read struct {
 	bypass bool
 	// aside says that the bytes are for a footer's parser, and noPages that they are kept only in its entry.
 	aside, noPages bool
+	// within, if set, is the fill of which the read's fetches are part, so that they can't undo a purge.
+	within *catalog.Fill
 	// newest says that the origin has just named the version, before the version table has heard.
 	newest bool
 }

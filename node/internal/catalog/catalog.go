@@ -106,6 +106,15 @@ func (c *Catalog) Begin(object pagestore.Object, r meta.Record, ttl time.Duratio
 	return Fill{c, e}, true
 }
 
+// Branch starts another fill, which must be finished too, and is dropped if f is or has been.
+func (f Fill) Branch() Fill {
+	f.catalog.mu.Lock()
+	defer f.catalog.mu.Unlock()
+	f.entry.running++
+	f.entry.begun++
+	return f
+}
+
 // Put stores a whole page or a footer.
 func (f Fill) Put(kind pagestore.Kind, index int64, data []byte) error {
 	return f.write(kind, index, func(key pagestore.Key, account pagestore.Account) error {
