@@ -97,6 +97,18 @@ func TestAPurgeDuringAWriteTakesThePageWithIt(t *testing.T) {
 	})
 }
 
+func TestABranchOfAPurgedFillBringsNothingBack(t *testing.T) {
+	f := newFixture(t)
+	purged := f.begin()
+	defer purged.Finish()
+	f.Drop(f.Find(f.object))
+	branch := purged.Branch()
+	defer branch.Finish()
+	if f.put(branch); f.Find(f.object) != nil || f.store.Holds(f.object) {
+		t.Error("the version is back")
+	}
+}
+
 func TestAPurgedFillLeavesTheStoreAlone(t *testing.T) {
 	f := newFixture(t)
 	purged := f.begin()
