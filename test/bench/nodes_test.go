@@ -60,7 +60,9 @@ func addPinned(b *testing.B, c *cluster.Cluster, add build, ids ...string) serve
 	for _, id := range ids {
 		pin(b, add(id).PID(), 0)
 	}
-	c.Settle()
+	if len(ids) > 1 { // one with only keys would refuse to say whom it sees
+		c.Settle()
+	}
 	return asServer(c.Nodes...)
 }
 
