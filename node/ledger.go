@@ -11,7 +11,7 @@ import (
 )
 
 // enterEvery is the most traffic that a crash can take from the ledger.
-const enterEvery = 10 * time.Second
+const enterEvery = time.Minute
 
 // Ledger returns the history behind cachectl report, brought up to now.
 func (n *Node) Ledger() *ledger.Ledger {
