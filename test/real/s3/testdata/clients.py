@@ -53,7 +53,8 @@ def duckdb_connect(settings: str) -> "duckdb.DuckDBPyConnection":
 def duckdb_read(settings: str, bucket: str) -> None:
     db, orders = duckdb_connect(settings), f"s3://{bucket}/sales/orders"
     print(db.execute("SELECT sum(amount) FROM read_parquet(?)", [f"{orders}/day=2024-01-01/part-0.parquet"]).fetchall())
-    by_day = "SELECT day, count(*), sum(amount) FROM read_parquet(?, hive_partitioning = true) GROUP BY 1 ORDER BY 1"
+    # Every column, since DuckDB sometimes reads through one that it doesn't need, which would then miss.
+    by_day = "SELECT day, sum(id), sum(amount) FROM read_parquet(?, hive_partitioning = true) GROUP BY 1 ORDER BY 1"
     print(db.execute(by_day, [f"{orders}/*/*.parquet"]).fetchall())
 
 
